@@ -1,0 +1,25 @@
+"""Everything that can stop a measurement. Each message is one line that names the cause."""
+
+
+class SpecwatchError(Exception):
+    """The base class: commands print these without a traceback and exit with status 2."""
+
+
+class InputError(SpecwatchError):
+    """A file, URL or setting that cannot be used."""
+
+
+class ServerError(SpecwatchError):
+    """The server did not give a usable answer."""
+
+
+class ServerGoneError(ServerError):
+    """The connection failed or broke, or the engine reported a fault: the server may have died."""
+
+
+class RejectedError(ServerError):
+    """The server is well, but does not take this request."""
+
+
+class BudgetSpentError(SpecwatchError):
+    """The next request would cost more than the probe was granted."""

@@ -1,0 +1,1 @@
+"""Judges, remembers and shows what `specwatch_probes` measures on a vLLM server."""

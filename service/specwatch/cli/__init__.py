@@ -1,0 +1,43 @@
+"""The `specwatch` command. Imports are most of a short run, so each subcommand loads only when called."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from specwatch_probes.errors import SpecwatchError
+from specwatch_probes.text import printable
+
+# Each is a module of this package that defines a click command of the same name.
+COMMANDS = ("check", "serve", "plan", "demo", "report", "baseline", "quarantine")
+
+# httpx imports its own command line, and with it rich and pygments, whenever they are installed.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SpecwatchError as error:
+            click.echo(f"specwatch: {printable(str(error))}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            # click would exit with 1, which here means that something regressed.
+            ctx.exit(130)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="specwatch")
+def main() -> None:
+    """Catch silent speculative-decoding and prefix-cache regressions in vLLM."""
