@@ -1,0 +1,1 @@
+"""Reads what a vLLM log says about the last start of its server."""
