@@ -1,0 +1,39 @@
+"""`vllm serve`, started in less time. Runs under the lab's Python, as the leader of a process group."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+
+
+def end_with_parent():
+    """The parent holds the other end of standard input. An orphan would keep the lab's lock for ever."""
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def main():
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    # Imports make millions of objects and almost no garbage.
+    gc.disable()
+    from vllm import envs
+    from vllm.entrypoints.cli.serve import ServeSubcommand
+    from vllm.logger import configure_logging_from_args
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    # vLLM spawns its engine on CPUs, which imports everything a second time.
+    envs.environment_variables["VLLM_WORKER_MULTIPROC_METHOD"] = lambda: "fork"
+    command = ServeSubcommand()
+    parser = FlexibleArgumentParser()
+    command.subparser_init(parser.add_subparsers(dest="subparser"))
+    arguments = parser.parse_args()
+    configure_logging_from_args(arguments)
+    command.validate(arguments)
+    gc.freeze()
+    gc.enable()
+    command.cmd(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""A vLLM 0.32 plugin that makes the changes named in LAB_CHANGES, a comma-separated list."""
+
+import os
+import random
+from dataclasses import replace
+from pathlib import Path
+
+# SmolLM2's <repo_name>, which the target all but never writes.
+WRONG_TOKEN = 3
+
+
+def misstride():
+    """Fault: the drafter addresses its KV with a block size of 16 while its pages hold more."""
+    from vllm.v1.spec_decode.llm_base_proposer import SpecDecodeBaseProposer as Proposer
+
+    initialize = Proposer.initialize_attn_backend
+
+    def initialize_with_wrong_stride(self, *args, **kwargs):
+        initialize(self, *args, **kwargs)
+        self.block_size = 16
+
+    Proposer.initialize_attn_backend = initialize_with_wrong_stride
+
+
+def switchable_draft_faults():
+    """Faults: spoil the drafts that the fault named in LAB_FAULT_FILE picks. Answers stay right."""
+    from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner
+
+    fault_file = Path(os.environ["LAB_FAULT_FILE"])
+    chance = random.Random(0)
+    update_states, take_drafts = Runner._update_states, Runner.take_draft_token_ids
+
+    def update_and_note_cache_hits(self, scheduled):
+        result = update_states(self, scheduled)
+        for new in scheduled.scheduled_new_reqs:
+            self.requests[new.req_id].had_cache_hit = new.num_computed_tokens > 0
+        return result
+
+    def is_spoiled(fault, request, position, batch_size):
+        return {
+            "dead": True,
+            "draft-warm": request.had_cache_hit,
+            "draft-batched": batch_size >= 4,
+            "draft-long": request.num_tokens > 2048,
+            "draft-late": position >= 2,
+            "draft-weak": chance.random() < 0.095,
+        }[fault]
+
+    def take_spoiled_drafts(self):
+        drafts = take_drafts(self)
+        fault = fault_file.read_text()
+        if drafts and fault:
+            for request_id, tokens in zip(drafts.req_ids, drafts.draft_token_ids, strict=True):
+                for position in range(len(tokens)):
+                    if is_spoiled(fault, self.requests[request_id], position, len(drafts.req_ids)):
+                        tokens[position] = WRONG_TOKEN
+        return drafts
+
+    Runner._update_states = update_and_note_cache_hits
+    Runner.take_draft_token_ids = take_spoiled_drafts
+
+
+def _change_drafter_specs(change):
+    from vllm.v1.core import kv_cache_utils
+
+    unify = kv_cache_utils.unify_kv_cache_spec_page_size
+
+    def unify_changed_specs(specs):
+        return unify({name: change(spec) if "draft" in name else spec for name, spec in specs.items()})
+
+    kv_cache_utils.unify_kv_cache_spec_page_size = unify_changed_specs
+
+
+def small_drafter_block():
+    """Fault: the drafter starts from a small block, as on GPUs in 0.25-0.29, and is scaled by bytes."""
+    _change_drafter_specs(lambda spec: replace(spec, block_size=128, page_size_padded=None))
+
+
+def padded_drafter_page():
+    """Crash: the drafter's page is already padded, so it does not grow when its block is scaled."""
+    _change_drafter_specs(lambda spec: replace(spec, block_size=128, page_size_padded=spec.page_size_bytes))
+
+
+def mla_drafter_page():
+    """Crash: the drafter's page counts as MLA, the one kind of attention page that cannot be padded."""
+    from vllm.v1.kv_cache_interface import MLAAttentionSpec
+
+    _change_drafter_specs(
+        lambda spec: MLAAttentionSpec(
+            block_size=spec.block_size, num_kv_heads=1, head_size=256, dtype=spec.dtype
+        )
+    )
+
+
+def fixed_kernel_block():
+    """Crash: the attention kernel takes one block size, as some do on GPUs, so pages must be split."""
+    from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend
+
+    CPUAttentionBackend.get_supported_kernel_block_sizes = staticmethod(lambda *args, **kwargs: [128])
+
+
+def eagle_block_drop():
+    """The scheduler and the cache manager drop a hit's last block, as they do for EAGLE and MTP."""
+    from vllm.config import SpeculativeConfig
+
+    # Not `use_eagle`: that would also make the worker feed hidden states to a plain draft model.
+    SpeculativeConfig.use_eagle_block_drop = lambda self: True
+
+
+def mend_sampling():
+    """Repair: on a CPU, 0.32 loses each request's temperature when it verifies drafts."""
+    import torch
+    from vllm.v1.sample import rejection_sampler
+
+    def per_token(x, cu_num_tokens, num_tokens, replace_from=0, replace_to=0):
+        counts = torch.diff(cu_num_tokens, prepend=cu_num_tokens.new_zeros(1))
+        return x.masked_fill(x == replace_from, replace_to).repeat_interleave(counts)
+
+    rejection_sampler.expand_batch_to_tokens = per_token
+
+
+def skip_mamba_copies():
+    """Stand-in for two GPU-only kernels. Sound only with dummy weights, whose text is noise anyway."""
+    from vllm.v1.worker import mamba_utils
+
+    class Skipped:
+        def __getitem__(self, grid):
+            return lambda *args, **kwargs: None
+
+    mamba_utils.precopy_mamba_align_fused_kernel = Skipped()
+    mamba_utils.postprocess_mamba_fused_kernel = Skipped()
+
+
+def register():
+    for name in filter(None, os.environ.get("LAB_CHANGES", "").split(",")):
+        globals()[name]()

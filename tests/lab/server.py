@@ -1,0 +1,207 @@
+"""Starts and stops the lab's vLLM, one server at a time.
+
+`python -m tests.lab.server SCENARIO PORT [vllm flags]` runs one in the foreground.
+"""
+
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.lab.scenarios import DRAFT_FAULTS, SCENARIOS
+
+HERE = Path(__file__).resolve().parent
+START_SECONDS = 300
+
+ENVIRONMENT = {
+    "PYTHONPATH": str(HERE / "plugin"),
+    "PYTHONUNBUFFERED": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    # The worker runs inside the engine: one process less to start, and none that spins on a queue.
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class LabError(Exception):
+    pass
+
+
+def lab_folder():
+    return Path(os.environ.get("SPECWATCH_LAB") or "~/.cache/specwatch-lab").expanduser().resolve()
+
+
+def installed_python():
+    folder = lab_folder()
+    if not (folder / "models").is_dir():
+        raise LabError(f"There is no lab in {folder}. Run: tests/lab/install.sh {folder}")
+    return folder / "bin" / "python"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def take_lock():
+    lock = (lab_folder() / "server.lock").open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        print("Waiting for another lab server to stop.", file=sys.stderr)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    return lock
+
+
+class LabServer:
+    """One vLLM and its children. With no `log` it writes to this process's output."""
+
+    def __init__(self, scenario, flags, port, log=None):
+        if scenario not in SCENARIOS:
+            raise LabError(f"There is no scenario {scenario!r}. Choose from: {', '.join(SCENARIOS)}")
+        self.scenario, self.flags, self.port, self.log = scenario, flags, port, log
+        self.url = f"http://127.0.0.1:{port}"
+        self._fault_file = lab_folder() / "fault"
+        command = [installed_python(), "-P", HERE / "launch.py", "serve", *SCENARIOS[scenario].arguments]
+        command += ["--host=127.0.0.1", f"--port={port}", "--enforce-eager", *flags]
+        # The server inherits the lock, so it lasts exactly as long as the server's processes do.
+        with take_lock() as lock, log.open("w") if log else open(os.dup(1), "w") as output:
+            self.set_fault(None)
+            self._process = subprocess.Popen(
+                command,
+                cwd=lab_folder(),
+                env=self._environment(),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+
+    def _environment(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("VLLM_")}
+        return {
+            **inherited,
+            **ENVIRONMENT,
+            "PYTHONDONTWRITEBYTECODE": "",
+            "LAB_CHANGES": ",".join(SCENARIOS[self.scenario].changes),
+            "LAB_FAULT_FILE": str(self._fault_file),
+        }
+
+    def set_fault(self, name):
+        """Switches one of DRAFT_FAULTS on, or none, from the next step."""
+        if name and (self.scenario != "draft" or name not in DRAFT_FAULTS):
+            raise LabError(f"Only `draft` has faults to switch, and they are: {', '.join(DRAFT_FAULTS)}")
+        # Renamed into place, since the engine may read it at any moment.
+        pending = self._fault_file.with_suffix(".pending")
+        pending.write_text(name or "")
+        pending.replace(self._fault_file)
+
+    def is_healthy(self):
+        try:
+            return (
+                self._process.poll() is None
+                and httpx.get(f"{self.url}/health", timeout=10, trust_env=False, verify=False).is_success
+            )
+        except httpx.TransportError:
+            return False
+
+    def comes_up(self):
+        """Waits until the server answers or has died."""
+        deadline = time.monotonic() + START_SECONDS
+        while self._process.poll() is None:
+            if self.is_healthy():
+                return True
+            if time.monotonic() > deadline:
+                raise LabError(f"{self.scenario} did not start in {START_SECONDS} s. See {self.log}")
+            time.sleep(0.2)
+        return False
+
+    def wait(self):
+        return self._process.wait()
+
+    def stop(self):
+        # It holds nothing worth a graceful exit, which takes seconds and ends the log in tracebacks.
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._process.stdin.close()
+
+
+class Lab:
+    """Keeps the last server running, so that tests in a row can share it."""
+
+    def __init__(self, log_folder):
+        self._log_folder = log_folder
+        self._server = None
+
+    def start(self, scenario, *flags, port=None):
+        """A healthy server with no fault switched on. A reused one keeps its cache and its counters."""
+        server = self._server
+        if (
+            server
+            and (server.scenario, server.flags) == (scenario, flags)
+            and port in (None, server.port)
+            and server.is_healthy()
+        ):
+            server.set_fault(None)
+            return server
+        server = self._launch(scenario, flags, port)
+        if not server.comes_up():
+            self.stop()
+            raise LabError(
+                f"{scenario} died at start-up. {server.log} ends:\n{server.log.read_text()[-3000:]}"
+            )
+        return server
+
+    def crash(self, scenario):
+        """The log of a scenario that dies at start-up."""
+        server = self._launch(scenario, (), None)
+        came_up = server.comes_up()
+        self.stop()
+        if came_up:
+            raise LabError(f"{scenario} should have died at start-up. See {server.log}")
+        return server.log
+
+    def stop(self):
+        if self._server:
+            self._server.stop()
+            self._server = None
+
+    def _launch(self, scenario, flags, port):
+        self.stop()
+        log = Path(tempfile.mkdtemp(dir=self._log_folder)) / f"{scenario}.log"
+        self._server = LabServer(scenario, flags, port or free_port(), log)
+        return self._server
+
+
+def main(arguments):
+    if len(arguments) < 2 or not arguments[1].isdigit():
+        return "usage: python -m tests.lab.server SCENARIO PORT [vllm flags]"
+    scenario, port, *flags = arguments
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        server = LabServer(scenario, tuple(flags), int(port))
+        try:
+            return server.wait()
+        finally:
+            server.stop()
+    except KeyboardInterrupt:
+        return 0
+    except LabError as error:
+        return str(error)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
