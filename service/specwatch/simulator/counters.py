@@ -21,7 +21,6 @@ class Counters:
     generation_tokens: int = 0
     finished_by_stop: int = 0
     finished_by_length: int = 0
-    aborted: int = 0
     queue_seconds: float = 0.0
     first_token_seconds: float = 0.0
     decode_seconds: float = 0.0

@@ -122,12 +122,13 @@ class Engine:
         tokens = generation.tokens
         if generation.steps_done < len(generation.steps):
             del generation.steps[generation.steps_done :]
-            generation.finish_reason, ending = "abort", Counters(aborted=1)
+            generation.finish_reason = "abort"  # vLLM drops it without counting it as finished.
         elif tokens[-1] == END and not generation.request.ignore_eos:
-            generation.finish_reason, ending = "stop", Counters(finished_by_stop=1)
+            generation.finish_reason = "stop"
+            self._add(Counters(finished_by_stop=1))
         else:
-            generation.finish_reason, ending = "length", Counters(finished_by_length=1)
-        self._add(ending)
+            generation.finish_reason = "length"
+            self._add(Counters(finished_by_length=1))
         self._cache.release(generation.request, tokens, self._faults_in(generation.situation, now), now)
         self._plan_all(now)
 

@@ -25,6 +25,7 @@ _SENTENCE = [
     encode("."),
 ]
 _ORDINARY_TOKENS = range(END_THINK + 1, VOCABULARY_SIZE)
+[_SPACE] = encode(" ")
 _SURE_MATCH = 16  # So many tokens that stood earlier in the prompt are a repeat, however long its period.
 
 
@@ -115,4 +116,9 @@ def _repeat(prompt: Sequence[int], length: int) -> Reply | None:
         period = len(text) - matched - earlier
         if earlier >= 0 and matched >= min(period, _SURE_MATCH):
             return Reply(list(islice(cycle(prompt[-period:]), length)), "repeating")
+    # A closing space is a token of its own, where earlier it was the start of a word.
+    if prompt[-1] == _SPACE and len(prompt) > 1 and prompt[-2] != _SPACE:
+        reply = _repeat(prompt[:-1], length)
+        if reply and re.fullmatch(" .+", word := decode(reply.tokens[:1])):
+            return Reply([*encode(word[1:]), *reply.tokens[1:]][:length], "repeating")
     return None

@@ -107,7 +107,6 @@ class MetricsPage:
         self._counter("num_preemptions", "Requests preempted.", 0)
         self._counter("prompt_tokens", "Prompt tokens processed.", counters.prompt_tokens)
         self._counter("generation_tokens", "Tokens generated.", counters.generation_tokens)
-        # vLLM forgets a request whose client has left, without counting it as finished.
         endings = {"stop": counters.finished_by_stop, "length": counters.finished_by_length, "abort": 0}
         for reason, count in endings.items():
             self._counter("request_success", "Requests finished.", count, finished_reason=reason)
