@@ -7,7 +7,7 @@ python="$dir/bin/python"
 
 install_vllm() {
   "$python" -m pip install -q torch==2.13.0
-  if [[ $("$python" -c 'import torch; print(torch.version.cuda)') != None ]]; then
+  if [[ $("$python" -W ignore -c 'import torch; print(torch.version.cuda)') != None ]]; then
     "$python" -m pip uninstall -q -y torch
     echo "install.sh: pip chose a CUDA build of torch. Set PIP_EXTRA_INDEX_URL to PyTorch's index of" \
       "CPU builds, or PIP_FIND_LINKS to a folder that holds torch 2.13.0+cpu, and run this again." >&2

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tests.lab.models import LARGE, SMALL
 
-EXACT_FLAGS = ("--enable-prompt-tokens-details", "--per-request-spec-decode-metrics", "summary")
+SPECULATION_METRICS = "--per-request-spec-decode-metrics=summary"
+EXACT_FLAGS = ("--enable-prompt-tokens-details", SPECULATION_METRICS)
 
 # What `LabServer.set_fault` can switch on while `draft` runs.
 DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak")
@@ -15,6 +16,11 @@ DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late
 class Scenario:
     arguments: tuple[str, ...]
     changes: tuple[str, ...] = ()
+
+    def with_flags(self, flags):
+        """vLLM refuses to start with SPECULATION_METRICS when it does not speculate."""
+        speculates = any(argument.startswith("--speculative-config") for argument in self.arguments)
+        return [*self.arguments, *(flag for flag in flags if speculates or flag != SPECULATION_METRICS)]
 
 
 def speculation(**config):

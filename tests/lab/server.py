@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ ENVIRONMENT = {
     # The worker runs inside the engine: one process less to start, and none that spins on a queue.
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    # A step is bound by memory. A second thread gains nothing there, and loses when its core is taken.
     "OMP_NUM_THREADS": "1",
 }
 
@@ -49,18 +51,22 @@ def installed_python():
     return folder / "bin" / "python"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def free_port(wanted):
+    """Checked first, or whatever already listens there could pass for the new server."""
+    try:
+        with socket.create_server(("127.0.0.1", wanted or 0)) as listener:
+            return listener.getsockname()[1]
+    except OSError as error:
+        raise LabError(f"Port {wanted} is not free: {error.strerror}") from error
 
 
 def take_lock():
     lock = (lab_folder() / "server.lock").open("w")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        print("Waiting for another lab server to stop.", file=sys.stderr)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    # A server that was just stopped needs a moment to let go, which is not worth a message.
+    notice = threading.Timer(3, print, ["Waiting for another lab server to stop."], {"file": sys.stderr})
+    notice.start()
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    notice.cancel()
     return lock
 
 
@@ -70,16 +76,17 @@ class LabServer:
     def __init__(self, scenario, flags, port, log=None):
         if scenario not in SCENARIOS:
             raise LabError(f"There is no scenario {scenario!r}. Choose from: {', '.join(SCENARIOS)}")
-        self.scenario, self.flags, self.port, self.log = scenario, flags, port, log
-        self.url = f"http://127.0.0.1:{port}"
+        self.scenario, self.flags, self.log = scenario, flags, log
         self._fault_file = lab_folder() / "fault"
-        command = [installed_python(), "-P", HERE / "launch.py", "serve", *SCENARIOS[scenario].arguments]
-        command += ["--host=127.0.0.1", f"--port={port}", "--enforce-eager", *flags]
+        command = [installed_python(), "-P", HERE / "launch.py", "serve"]
+        command += SCENARIOS[scenario].with_flags(flags)
         # The server inherits the lock, so it lasts exactly as long as the server's processes do.
         with take_lock() as lock, log.open("w") if log else open(os.dup(1), "w") as output:
+            self.port = free_port(port)
+            self.url = f"http://127.0.0.1:{self.port}"
             self.set_fault(None)
             self._process = subprocess.Popen(
-                command,
+                [*command, "--host=127.0.0.1", f"--port={self.port}", "--enforce-eager"],
                 cwd=lab_folder(),
                 env=self._environment(),
                 stdin=subprocess.PIPE,
@@ -182,7 +189,7 @@ class Lab:
     def _launch(self, scenario, flags, port):
         self.stop()
         log = Path(tempfile.mkdtemp(dir=self._log_folder)) / f"{scenario}.log"
-        self._server = LabServer(scenario, flags, port or free_port(), log)
+        self._server = LabServer(scenario, flags, port, log)
         return self._server
 
 

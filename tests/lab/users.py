@@ -12,8 +12,7 @@ import httpx
 
 HYBRID_PREFIX_TOKENS = 2400
 TEXT_PREFIX_TOKENS = 300
-# Free association, sampled hot, is nearly unpredictable: a healthy drafter looks dead on it.
-TEMPERATURE = 1.5
+# Free association is nearly unpredictable when sampled: a healthy drafter looks poor on it.
 INSTRUCTION = "Write down unrelated words as they come to mind, and never use the same one twice. "
 WORDS = ("walrus", "copper", "hymn", "ladder", "fog", "quince", "orbit", "velvet", "ditch", "saffron")
 
@@ -53,11 +52,11 @@ def shared_prefix(client):
     return tokenize(client, INSTRUCTION * length)[-length:]
 
 
-def stream_chunk_sizes(client, prompt, max_tokens):
+def stream_chunk_sizes(client, prompt, max_tokens, temperature):
     request = {
         "prompt": prompt,
         "max_tokens": max_tokens,
-        "temperature": TEMPERATURE,
+        "temperature": temperature,
         "ignore_eos": True,
         "stream": True,
         "return_token_ids": True,
@@ -69,7 +68,7 @@ def stream_chunk_sizes(client, prompt, max_tokens):
 
 
 @contextmanager
-def busy(url, *, clients=2, max_tokens=8, seconds=600):
+def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600):
     """Keeps the server busy for the block, or for `seconds` if that is less, and yields live Totals.
 
     The block starts once the prefix is cached. Requests are short and always finish, so that stopping
@@ -81,7 +80,7 @@ def busy(url, *, clients=2, max_tokens=8, seconds=600):
     def send(chance, max_tokens):
         ending = " ".join(chance.sample(WORDS, chance.randint(3, 8)))
         prompt = prefix + tokenize(client, f"\nWords: {ending}")
-        totals.add(prompt, stream_chunk_sizes(client, prompt, max_tokens))
+        totals.add(prompt, stream_chunk_sizes(client, prompt, max_tokens, temperature))
 
     def keep_sending(seed):
         chance = random.Random(seed)

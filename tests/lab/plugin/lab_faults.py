@@ -43,7 +43,7 @@ def switchable_draft_faults():
             "draft-batched": batch_size >= 4,
             "draft-long": request.num_tokens > 2048,
             "draft-late": position >= 2,
-            "draft-weak": chance.random() < 0.095,
+            "draft-weak": chance.random() < 0.08,
         }[fault]
 
     def take_spoiled_drafts(self):
