@@ -23,3 +23,11 @@ class RejectedError(ServerError):
 
 class BudgetSpentError(SpecwatchError):
     """The next request would cost more than the probe was granted."""
+
+
+class BusyError(SpecwatchError):
+    """Users need the server, so the probe must wait for another time."""
+
+
+class AsleepError(SpecwatchError):
+    """The engine sleeps, and a request could crash it."""

@@ -1,0 +1,43 @@
+"""Where a server is, and how to be let in."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+from specwatch_probes.client.address import Address
+from specwatch_probes.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    address: Address
+    # Where prompts go instead, such as the proxy of a prefill/decode pair.
+    probe_address: Address | None = None
+    key_file: Path | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+
+    def key(self) -> str:
+        """Read at each use, so that a rotated file takes effect."""
+        key = os.environ.get("VLLM_API_KEY", "")
+        if self.key_file:
+            try:
+                key = self.key_file.read_text("utf-8-sig", errors="replace")
+            except OSError as error:
+                raise InputError(f"cannot read the key file {self.key_file}: {error.strerror}") from error
+        key = key.strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("the API key must be one line of ASCII text")
+        return key
+
+    def redact(self, text: str) -> str:
+        """A server or a proxy can echo what it was sent."""
+        secrets = [self.key(), *(word for value in self.headers.values() for word in value.split())]
+        for address in filter(None, (self.address, self.probe_address)):
+            secrets += [*(address.login or ()), address.query, *dict(parse_qsl(address.query)).values()]
+        # A value this short is no secret, and would blot out ordinary words and numbers.
+        for secret in sorted((each for each in secrets if len(each) > 5), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text

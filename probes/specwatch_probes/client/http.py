@@ -1,0 +1,217 @@
+"""The client for a real server. It contacts only its endpoint, and bounds every answer in size and time."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from specwatch_probes.client.address import Address
+from specwatch_probes.client.endpoint import Endpoint
+from specwatch_probes.client.protocol import Model, Reply, Request
+from specwatch_probes.client.stream import ReplyReader, error_message
+from specwatch_probes.errors import InputError, RejectedError, ServerError, ServerGoneError
+from specwatch_probes.metrics.page import MAX_PAGE_BYTES, parse_page
+from specwatch_probes.metrics.scrape import Scrape
+from specwatch_probes.text import printable
+
+ANSWER_SECONDS = 10.0
+MAX_REPLY_BYTES = 16 << 20
+
+
+class HttpClient:
+    def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
+        self._endpoint = endpoint
+        self._probe_address = endpoint.probe_address or endpoint.address
+        self._http = httpx.AsyncClient(
+            transport=transport,
+            verify=_certificates(endpoint),
+            # A proxy named in the environment would be sent the key.
+            trust_env=False,
+            timeout=None,
+            # Compression costs both sides more than it saves next door, and hides an answer's size.
+            headers={"Accept-Encoding": "identity", "User-Agent": "specwatch"},
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def scrape(self) -> Scrape:
+        url = self._endpoint.address.url
+        try:
+            page = await self._fetch(self._endpoint.address, "/metrics", limit=MAX_PAGE_BYTES)
+            scrape = parse_page(page.decode(errors="replace"))
+        except InputError as error:
+            raise ServerError(f"{url}: {self._endpoint.redact(str(error))}") from error
+        except RejectedError:
+            scrape = None
+        if scrape:
+            scrape.model = scrape.model and self.shown(scrape.model)
+            return scrape
+        if await self.version():
+            raise ServerError(f"{url} exports no vLLM engine metrics: start vLLM without --disable-log-stats")
+        raise ServerError(f"{url} is not a vLLM server: it has neither vLLM's /metrics nor its /version")
+
+    async def version(self) -> str | None:
+        try:
+            version = json.loads(await self._fetch(self._endpoint.address, "/version"))["version"]
+        except (RejectedError, ValueError, TypeError, KeyError, RecursionError):
+            return None
+        return self.shown(version, 80) if isinstance(version, str) else None
+
+    async def is_healthy(self) -> bool:
+        try:
+            await self._fetch(self._endpoint.address, "/health")
+        except ServerError as error:
+            return isinstance(error, RejectedError)
+        return True
+
+    async def model(self) -> Model:
+        body = await self._fetch(self._probe_address, "/v1/models")
+        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            for card in json.loads(body)["data"]:
+                # A LoRA adapter has a parent.
+                if isinstance(card["id"], str) and not card.get("parent"):
+                    length = card.get("max_model_len")
+                    return Model(
+                        name=card["id"],
+                        root=self.shown(card.get("root") or card["id"], 200),
+                        max_length=length if isinstance(length, int) and length > 0 else None,
+                    )
+        raise ServerError(f"{self._probe_address.url}/v1/models names no model")
+
+    async def tokenize(self, model: str, text: str) -> list[int]:
+        question = {"model": model, "prompt": text}
+        body = await self._fetch(self._endpoint.address, "/tokenize", question)
+        with suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            if tokens := [int(token) for token in json.loads(body)["tokens"]]:
+                return tokens
+        raise ServerError(f"{self._endpoint.address.url}/tokenize gave no tokens")
+
+    async def generate(self, model: str, request: Request, engine: str | None) -> Reply:
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        reader = ReplyReader()
+        await self._exchange(
+            self._probe_address,
+            "/v1/chat/completions" if request.messages else "/v1/completions",
+            _completion_body(model, request),
+            lambda data: reader.feed(data, clock() - began),
+            # Enough for a CPU server under load.
+            seconds=30 + request.estimated_tokens / 25 + request.max_tokens * 2,
+            silence=30 + request.estimated_tokens / 25,
+            engine=engine,
+        )
+        return reader.finish(clock() - began)
+
+    async def _fetch(
+        self, address: Address, path: str, question: object = None, limit: int = MAX_REPLY_BYTES
+    ) -> bytearray:
+        body = bytearray()
+        await self._exchange(address, path, question, body.extend, limit=limit)
+        return body
+
+    async def _exchange(
+        self,
+        address: Address,
+        path: str,
+        question: object,
+        consume: Callable[[bytes], None],
+        *,
+        seconds: float = ANSWER_SECONDS,
+        silence: float | None = None,
+        limit: int = MAX_REPLY_BYTES,
+        engine: str | None = None,
+    ) -> None:
+        url = address.url + path
+        headers = httpx.Headers({"Authorization": f"Bearer {key}"} if (key := self._endpoint.key()) else {})
+        headers.update(self._endpoint.headers)
+        if engine is not None and engine.isascii() and engine.isdigit():
+            headers["X-data-parallel-rank"] = engine
+        refusal = bytearray()
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._http.stream(
+                    "GET" if question is None else "POST",
+                    f"{url}?{address.query}" if address.query else url,
+                    json=question,
+                    headers=headers,
+                    auth=address.login,
+                    timeout=silence,
+                ) as response,
+            ):
+                async for data in response.aiter_raw():
+                    if response.num_bytes_downloaded > limit:
+                        raise ServerError(f"the answer is over {limit >> 20} MiB")
+                    (consume if response.status_code == 200 else refusal.extend)(data)
+                if response.status_code != 200:
+                    raise _refusal(response.status_code, refusal)
+        except (TimeoutError, httpx.TimeoutException) as error:
+            waited = seconds if isinstance(error, TimeoutError) else silence
+            raise ServerError(f"{url} timed out: no whole answer within {waited:.0f} s") from error
+        except (httpx.ConnectError, httpx.InvalidURL, UnicodeError) as error:
+            reason = str(error).replace("All connection attempts failed", "connection refused or no route")
+            raise ServerGoneError(f"cannot connect to {address.url}: {self.shown(reason)}") from error
+        except (httpx.HTTPError, ssl.SSLError) as error:
+            reason = self.shown(str(error) or type(error).__name__)
+            raise ServerGoneError(f"the connection to {url} broke: {reason}") from error
+        except ServerError as error:
+            raise type(error)(f"{url}: {self.shown(str(error))}") from None
+
+    def shown(self, text: str, limit: int = 300) -> str:
+        return printable(self._endpoint.redact(text), limit)
+
+
+def _certificates(endpoint: Endpoint) -> ssl.SSLContext | bool:
+    if endpoint.ca_file:
+        try:
+            return ssl.create_default_context(cafile=endpoint.ca_file)
+        except OSError as error:
+            raise InputError(f"cannot use the CA file {endpoint.ca_file}: {error.strerror}") from error
+    addresses = filter(None, (endpoint.address, endpoint.probe_address))
+    if any(address.url.startswith("https") for address in addresses):
+        return True
+    # Loading the CA bundle takes time and memory that plain HTTP does not need. This context trusts nobody.
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _completion_body(model: str, request: Request) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "model": model,
+        "max_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        # A model's own default would steer it away from a repeated pattern.
+        "repetition_penalty": 1.0,
+        "stream": True,
+        # Running usage gives the size of each chunk on versions that cannot return token ids.
+        "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+    }
+    if request.seed is not None:
+        body["seed"] = request.seed
+    # The releases that refuse unknown fields get no salt, and so neither of these.
+    if request.salt:
+        body |= {"cache_salt": request.salt, "return_token_ids": True}
+    if not request.messages:
+        return body | {"prompt": request.prompt}
+    if request.messages[-1]["role"] == "assistant":
+        body |= {"continue_final_message": True, "add_generation_prompt": False}
+    return body | {"messages": request.messages}
+
+
+def _refusal(status: int, body: bytearray) -> ServerError:
+    if status in (401, 403):
+        return ServerError(f"the API key is missing or was refused (HTTP {status}); set VLLM_API_KEY")
+    if 300 <= status < 400:
+        return ServerError(f"a redirect (HTTP {status}), which is not followed; give the server's own URL")
+    try:
+        reason = error_message(json.loads(body))
+    except (ValueError, RecursionError):
+        reason = httpx.codes.get_reason_phrase(status)
+    kind = (
+        RejectedError if status in (400, 404, 405, 422) else ServerError if status < 500 else ServerGoneError
+    )
+    return kind(f"HTTP {status}: {reason}")

@@ -1,0 +1,1 @@
+"""What `/metrics` says, and what users did between two readings of it."""

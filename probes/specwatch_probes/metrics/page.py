@@ -1,0 +1,204 @@
+"""Reads vLLM's `/metrics` page, with its old and new names."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from specwatch_probes.errors import InputError
+from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.metrics.scrape import CacheConfig, Engine, Lifetime, Scrape
+from specwatch_probes.text import printable
+
+MAX_PAGE_BYTES = 32 << 20
+MAX_SERIES_CHARS = 16_384
+MAX_ENGINES = 1024
+MAX_POSITIONS = 256
+
+START_TIME = "process_start_time_seconds"
+_NAMES = (
+    r"spec_decode_(?:num_(?:drafts|(?:draft|accepted|emitted)_tokens|accepted_tokens_per_pos)_total"
+    r"|efficiency)|(?:gpu_|external_)?prefix_cache_(?:queries|hits)_total|gpu_prefix_cache_hit_rate"
+    r"|prompt_tokens_by_source_total|generation_tokens_total|num_preemptions_total|request_success_total"
+    r"|time_to_first_token_seconds_count|num_requests_(?:running|waiting)|(?:kv|gpu)_cache_usage_perc"
+    r"|engine_sleep_state|cache_config_info|nixl_\w{1,60}_total"
+)
+_LABELS = rf"(?:\{{[^\n]{{0,{MAX_SERIES_CHARS}}}\}})?"
+_VALUE = r"[ \t]+([-+]?(?:\d[\d.eE+-]{0,40}|NaN|Inf))(?:[ \t]+\d{1,20})?[ \t\r]*$"
+# Each pattern begins with a literal, which lets the search skip the histograms that fill the page.
+_SAMPLES = (
+    re.compile(rf"(vllm[:_](?:{_NAMES}){_LABELS}){_VALUE}", re.MULTILINE),
+    re.compile(rf"({START_TIME}{_LABELS}){_VALUE}", re.MULTILINE),
+)
+# The label that tells a metric's series apart, where it has one that matters.
+_VARIANT_LABELS = ("position", "source", "sleep_state")
+
+
+def find_samples(text: str) -> Iterator[re.Match[str]]:
+    """Each sample that specwatch uses, as a match of its series and its value."""
+    for pattern in _SAMPLES:
+        yield from pattern.finditer(text)
+
+
+def parse_page(text: str) -> Scrape | None:
+    """None when the page holds no series of a vLLM engine."""
+    return build_scrape({sample[1]: sample[2] for sample in find_samples(text)})
+
+
+def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
+    values: dict[str, dict[str, float]] = defaultdict(dict)
+    config: Mapping[str, str] = {}
+    started = model = None
+    for series, text in samples.items():
+        name, engine, labels = _parse_series(series)
+        if name == "cache_config_info":
+            config = labels
+        elif name == START_TIME:
+            started = _number(name, text)
+        else:
+            of_engine = values[engine]
+            of_engine[name] = of_engine.get(name, 0.0) + _number(name, text)
+            model = model or labels.get("model_name")
+    if not values:
+        return None
+    if len(values) > MAX_ENGINES:
+        raise InputError(f"the metrics page has more than {MAX_ENGINES} engines")
+
+    names = {name for of_engine in values.values() for name in of_engine}
+    old_names = "gpu_prefix_cache_queries_total" in names and "prefix_cache_queries_total" not in names
+    cache = _cache_config(config, len(values), old_names)
+    engines = {printable(rank, 20): _engine(each, cache, old_names) for rank, each in values.items()}
+    first = next(iter(values.values()))
+    is_v0 = not names.isdisjoint(("gpu_prefix_cache_hit_rate", "spec_decode_efficiency"))
+    return Scrape(
+        engines=engines,
+        cache=cache,
+        model=printable(model, 200) if model else None,
+        started=started,
+        speculates=any(name.startswith("spec_decode_") for name in names),
+        k=_draft_length(first, next(iter(engines.values())).counters),
+        counts_hits=old_names or "prefix_cache_hits_total" in names,
+        has_connector=_label(config, "kv_offloading_size") is not None
+        or any(name.startswith("nixl_") for name in names)
+        or any(
+            each.get("external_prefix_cache_queries_total")
+            or each.get("prompt_tokens_by_source_total/external_kv_transfer")
+            for each in values.values()
+        ),
+        v0=_lifetime(first) if is_v0 else None,
+    )
+
+
+# Series repeat from scrape to scrape, so the slow parsing of their labels is done once.
+@lru_cache(maxsize=4096)
+def _parse_series(series: str) -> tuple[str, str, Mapping[str, str]]:
+    try:
+        sample = next(iter(text_string_to_metric_families(f"{series} 0\n"))).samples[0]
+    except (ValueError, IndexError) as error:
+        raise InputError(f"the metrics page has a malformed series: {printable(series, 80)}") from error
+    name = sample.name if sample.name == START_TIME else sample.name[len("vllm:") :]
+    variant = "".join(f"/{sample.labels[label]}" for label in _VARIANT_LABELS if label in sample.labels)
+    return name + variant, sample.labels.get("engine", "0"), sample.labels
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    # The old engine's averages are NaN before any traffic, and -1 when the feature is off.
+    if name in ("gpu_prefix_cache_hit_rate", "spec_decode_efficiency") or 0 <= value < 2.0**63:
+        return value
+    raise InputError(f"the metrics page gives {text} for {printable(name, 80)}")
+
+
+def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) -> Engine:
+    def together(*names: str) -> list[int]:
+        """Half of a ratio would read as a rate of 0, so a pair counts only when it is whole."""
+        whole = all(name in values for name in names)
+        return [int(values[name]) if whole else 0 for name in names]
+
+    drafts, accepted = together("spec_decode_num_drafts_total", "spec_decode_num_accepted_tokens_total")
+    prefix = "gpu_" if old_names else ""
+    unit = cache.block_size or 1 if cache.counts_blocks else 1
+    queries, hits = (
+        count * unit
+        for count in together(f"{prefix}prefix_cache_queries_total", f"{prefix}prefix_cache_hits_total")
+    )
+    source = "prompt_tokens_by_source_total/"
+    computed, cached = together(source + "local_compute", source + "local_cache_hit")
+    by_source = source + "local_cache_hit" in values and source + "local_compute" in values
+    prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
+    positions: list[int] = []
+    while (
+        count := values.get(f"spec_decode_num_accepted_tokens_per_pos_total/{len(positions)}")
+    ) is not None:
+        positions.append(int(count))
+        if len(positions) > MAX_POSITIONS:
+            raise InputError(f"the metrics page has more than {MAX_POSITIONS} draft positions")
+    counters = Counters(
+        drafts=drafts,
+        drafted=int(values.get("spec_decode_num_draft_tokens_total", 0)) if drafts else 0,
+        accepted=accepted,
+        queries=queries,
+        hits=hits,
+        prompt_tokens=prompt_tokens if by_source else queries,
+        cached_tokens=cached if by_source else hits,
+        generated=int(values.get("generation_tokens_total", 0)),
+        first_tokens=int(values.get("time_to_first_token_seconds_count", 0)),
+        requests=int(values.get("request_success_total", 0)),
+        preemptions=int(values.get("num_preemptions_total", 0)),
+        accepted_by_position=tuple(positions),
+    )
+    return Engine(
+        counters=counters.without_caching() if cache.prefix_caching is False else counters,
+        running=int(values.get("num_requests_running", 0)),
+        waiting=int(values.get("num_requests_waiting", 0)),
+        kv_usage=values.get("kv_cache_usage_perc", values.get("gpu_cache_usage_perc", 0.0)),
+        awake=values.get("engine_sleep_state/awake", 1.0) > 0,
+    )
+
+
+def _label(config: Mapping[str, str], name: str) -> int | None:
+    found = re.fullmatch(r"([1-9][0-9]{0,14})(\.[0-9]+)?", config.get(name, ""))
+    return int(found[1]) if found else None
+
+
+def _cache_config(config: Mapping[str, str], engines: int, old_names: bool) -> CacheConfig:
+    block, blocks = _label(config, "block_size"), _label(config, "num_gpu_blocks")
+    return CacheConfig(
+        block_size=block,
+        attention_block_size=_label(config, "effective_attention_block_size"),
+        prefix_caching={"True": True, "False": False}.get(config.get("enable_prefix_caching", "")),
+        has_mamba=config["mamba_block_size"] != "None" if "mamba_block_size" in config else None,
+        prefix_match_unit=_label(config, "prefix_match_unit"),
+        capacity_tokens=_label(config, "kv_cache_size_tokens")
+        or (block * blocks // engines if block and blocks else None),
+        # The unit became tokens in the release that gave this series its engine label.
+        counts_blocks=old_names and bool(config) and "engine" not in config,
+    )
+
+
+def _draft_length(values: Mapping[str, float], counters: Counters) -> int | None:
+    if "spec_decode_efficiency" in values:
+        # efficiency = emitted / drafted x k / (k + 1), which gives k when the counters are in step.
+        drafted = values.get("spec_decode_num_draft_tokens_total", 0.0)
+        ideal = values["spec_decode_efficiency"] * drafted
+        excess = values.get("spec_decode_num_emitted_tokens_total", 0.0) - ideal
+        k = ideal / excess if ideal > 0 and excess > 0 else 0.0
+        return round(k) if 0.5 < k <= MAX_POSITIONS and abs(k - round(k)) < 0.15 else None
+    mean_draft = round(counters.drafted / counters.drafts) if counters.drafts else 0
+    return min(max(len(counters.accepted_by_position), mean_draft), MAX_POSITIONS) or None
+
+
+def _lifetime(values: Mapping[str, float]) -> Lifetime:
+    k = _draft_length(values, Counters())
+    hit_rate = values.get("gpu_prefix_cache_hit_rate", -1.0)
+    had_traffic = values.get("generation_tokens_total", 1.0) > 0
+    return Lifetime(
+        accept_length=values["spec_decode_efficiency"] * (k + 1) if k else None,
+        hit_rate=hit_rate if 0 <= hit_rate <= 1 and had_traffic else None,
+    )

@@ -1,0 +1,71 @@
+"""One reading of `/metrics`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+from specwatch_probes.metrics.counters import Counters
+
+
+class Engine(NamedTuple):
+    counters: Counters
+    running: int = 0
+    waiting: int = 0
+    kv_usage: float = 0.0
+    awake: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class CacheConfig:
+    """The labels of `cache_config_info`."""
+
+    # The smallest block of any cache group from 0.23. Before that it can be stale.
+    block_size: int | None = None
+    attention_block_size: int | None = None
+    prefix_caching: bool | None = None
+    has_mamba: bool | None = None
+    prefix_match_unit: int | None = None
+    # Of one engine.
+    capacity_tokens: int | None = None
+    # 0.8 counts whole blocks, so a lookup adds less than the prompt's length.
+    counts_blocks: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Lifetime:
+    """The old engine has no usable counters, only these averages since it started."""
+
+    accept_length: float | None
+    hit_rate: float | None
+
+
+@dataclass(slots=True)
+class Scrape:
+    engines: Mapping[str, Engine]
+    cache: CacheConfig
+    model: str | None = None
+    started: float | None = None
+    speculates: bool = False
+    k: int | None = None
+    counts_hits: bool = False
+    has_connector: bool = False
+    v0: Lifetime | None = None
+
+    def counters(self, engine: str | None = None) -> Counters:
+        if engine is not None and engine in self.engines:
+            return self.engines[engine].counters
+        return reduce(Counters.plus, (each.counters for each in self.engines.values()))
+
+    @property
+    def ranks(self) -> list[str | None]:
+        """What to pin probes to: each engine has its own drafter and cache, but a lone one needs no pin."""
+        return list(self.engines) if len(self.engines) > 1 else [None]
+
+    @property
+    def running(self) -> int:
+        return sum(engine.running for engine in self.engines.values())
+
+    @property
+    def awake(self) -> bool:
+        return all(engine.awake for engine in self.engines.values())

@@ -1,0 +1,105 @@
+"""Fixed prompts: ordinary tasks whose accept length and speed can be held against a baseline."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from specwatch_probes.attribution import Sent
+from specwatch_probes.client.protocol import Request
+from specwatch_probes.drafting import Drafting
+from specwatch_probes.prober import Prober
+
+
+@dataclass(frozen=True, slots=True)
+class FixedPrompt:
+    name: str
+    prompt: str = ""
+    messages: tuple[Mapping[str, str], ...] = ()
+    temperature: float = 0.0
+
+    @property
+    def fingerprint(self) -> int:
+        """Runs are comparable only while the prompt behind a name stays the same."""
+        turns = [(message["role"], message["content"]) for message in self.messages]
+        return _checksum(repr((self.prompt, turns, float(self.temperature))))
+
+
+# Each is a document already under way, which chat-tuned and thinking models continue like any other.
+# Changing a word of one makes saved baselines skip it.
+BUILT_IN_PROMPTS = (
+    FixedPrompt(
+        "prose",
+        "How Rivers Shape the Land\n\nThis long chapter follows a river from its source to the sea, and "
+        "explains each stage in turn.\n\nA river begins high in the hills, where rain and melting snow",
+    ),
+    FixedPrompt(
+        "code",
+        '"""Sorting algorithms, each with a docstring and a test: merge, quick, heap and insertion sort."""'
+        "\n\n\ndef merge_sort(items):\n",
+    ),
+    FixedPrompt(
+        "structured",
+        'Thirty countries as JSON:\n[\n  {"country": "France", "capital": "Paris", "continent": "Europe"},\n'
+        '  {"country": "',
+    ),
+    FixedPrompt(
+        "sampled-prose",
+        "The Lighthouse Keeper\n\nChapter One\n\nThe storm had been building since noon, and by the time "
+        "the keeper had climbed the last of the stairs,",
+        temperature=0.8,
+    ),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class FixedRun:
+    fingerprint: int
+    max_tokens: int
+    text_checksum: int
+    drafting: Drafting | None
+    # Decoding only.
+    seconds_per_token: float | None
+    # Other requests that decoded, and their prompt tokens computed, per step of ours.
+    others_decoding: float
+    others_prefill: float
+
+
+# One run of each prompt, by name.
+FixedRound = dict[str, FixedRun]
+
+
+async def run_fixed(prober: Prober, prompts: Sequence[FixedPrompt], max_tokens: int, seed: int) -> FixedRound:
+    runs = {}
+    for each in prompts:
+        request = Request(
+            each.prompt, each.messages, max_tokens, each.temperature, seed if each.temperature else None
+        )
+        runs[each.name] = _read(each, max_tokens, await prober.send(request))
+    return runs
+
+
+def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
+    reply, everyone = sent.reply, sent.everyone
+    # The stream is preferred since every server has it: the exact figures count one step more.
+    drafting = sent.drafting(len(reply.chunks))
+    if not (drafting and drafting.whole):
+        # Beside other requests, short drafts may follow the load, and would read as a worse drafter.
+        drafting = sent.drafting() if sent.exact and (sent.alone or sent.exact.whole) else None
+    steps = max(len(reply.chunks), 1)
+    timed = reply.chunks[:-1]
+    timed_tokens = sum(chunk.tokens or 1 for chunk in timed[1:])
+    others_steps = everyone.generated - everyone.accepted - steps
+    others_prefill = everyone.prompt_tokens - everyone.cached_tokens - reply.prompt_tokens
+    return FixedRun(
+        fingerprint=prompt.fingerprint,
+        max_tokens=max_tokens,
+        text_checksum=_checksum(reply.text),
+        drafting=drafting,
+        seconds_per_token=(timed[-1].seconds - timed[0].seconds) / timed_tokens if len(timed) > 4 else None,
+        others_decoding=0.0 if sent.alone else max(others_steps / steps, 0.1),
+        others_prefill=0.0 if sent.alone else max(others_prefill / steps, 0.0),
+    )
+
+
+def _checksum(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))

@@ -1,0 +1,155 @@
+"""The predictable-text probe: a live drafter gets nearly all of it right, under any condition."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from specwatch_probes.attribution import Sent
+from specwatch_probes.client.protocol import Request
+from specwatch_probes.drafting import Drafting
+from specwatch_probes.errors import BudgetSpentError
+from specwatch_probes.prober import Prober
+from specwatch_probes.prompts.continuation import CORRUPT, Outcome, read_continuation
+from specwatch_probes.prompts.patterns import PatternName, filler, make_pattern
+
+Condition = Literal["cold", "sampled", "warm", "batched", "long-context", "long-lived"]
+
+# Takes the sampling path, yet hardly ever leaves the pattern.
+TEMPERATURE = 0.7
+BATCH_SIZE = 8
+SHORTEST_LONG_CONTEXT = 1024
+# Room for a chat template, whose length is not known.
+_TEMPLATE_TOKENS = 160
+
+
+class Text(NamedTuple):
+    pattern: PatternName
+    # As the start of the assistant's turn, for a model that will not continue raw text.
+    chat: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class TextRun:
+    text: Text
+    outcome: Outcome
+    # Of the part that kept to the pattern; of all of it when the reply was garbage.
+    drafting: Drafting | None
+    excerpt: str
+    prompt_tokens: int
+    alone: bool
+    # The same prompt went as badly before it was cached.
+    bad_when_cold: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """A prompt that can be sent again."""
+
+    text: Text
+    request: Request
+    continuation: str
+
+
+async def run_cold(prober: Prober, text: Text) -> list[TextRun]:
+    return [await send_prepared(prober, _prepare(prober, text))]
+
+
+async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
+    prepared = _prepare(prober, text)
+    # No seed: a seeded request takes a path of its own through the sampler.
+    request = replace(prepared.request, temperature=TEMPERATURE)
+    return [await send_prepared(prober, replace(prepared, request=request))]
+
+
+async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
+    batch = [_prepare(prober, text) for _ in range(BATCH_SIZE)]
+    replies = await prober.send_together([prepared.request for prepared in batch])
+    return [_read(prober, prepared, sent) for prepared, sent in zip(batch, replies, strict=True)]
+
+
+async def run_long(prober: Prober, text: Text, wanted_tokens: int) -> list[TextRun]:
+    longest = prober.longest_prompt(_output_tokens(prober)) - 8
+    # The rest of the budget is left for the short probes that confirm a failure.
+    length = min(wanted_tokens, longest, prober.tokens_left * 4 // 5)
+    if length < min(SHORTEST_LONG_CONTEXT, wanted_tokens, longest):
+        raise BudgetSpentError("too few prompt tokens are left for a long prompt")
+    padded = await _prepare_padded(prober, text, length - (_TEMPLATE_TOKENS if text.chat else 0))
+    runs = [await send_prepared(prober, padded)]
+    # Corruption counts only when it repeats, and these repeats come cheaply from the cache.
+    while runs[-1].outcome in CORRUPT and len(runs) < 3:
+        runs.append(await send_prepared(prober, padded, expected_hit=length * 3 // 4))
+    return runs
+
+
+async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[TextRun], Prepared | None]:
+    """Puts the pattern just inside the part that will hit. Also returns the prompt, now cached."""
+    if hit_length + _TEMPLATE_TOKENS * text.chat > prober.longest_prompt(_output_tokens(prober)):
+        return [], None
+    prepared = await _prepare_padded(prober, text, hit_length)
+    cold = await send_prepared(prober, prepared)
+    # A hybrid may keep a prompt's state only at its second send.
+    for _ in range(2):
+        sent = await prober.send(prepared.request)
+        if sent.hit.least:
+            break
+    if not sent.hit.most:
+        return [], None
+    warm = _read(prober, prepared, sent)
+    return [replace(warm, bad_when_cold=_as_bad(cold, warm))], prepared
+
+
+async def send_prepared(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> TextRun:
+    return _read(prober, prepared, await prober.send(prepared.request, expected_hit=expected_hit))
+
+
+def _as_bad(cold: TextRun, warm: TextRun) -> bool:
+    """Then the prompt's length is to blame, or the model, and not the hit."""
+    if cold.outcome != "followed":
+        return True
+    if not (cold.drafting and warm.drafting):
+        return False
+    accepted, rejected = cold.drafting.trials()
+    return accepted < 1.5 * rejected
+
+
+def _output_tokens(prober: Prober) -> int:
+    """Enough steps to reach every draft position several times."""
+    k = prober.scrape.k or 0
+    return max(40, 8 * (k + 1)) if k else 24
+
+
+def _prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:
+    tokens = _output_tokens(prober)
+    pattern = make_pattern(text.pattern, prober.random, tokens)
+    if text.chat:
+        messages = (
+            {"role": "user", "content": f"{preface}Write out the sequence and keep going. Add nothing else."},
+            {"role": "assistant", "content": pattern.prompt},
+        )
+        return Prepared(text, Request(messages=messages, max_tokens=tokens), pattern.continuation)
+    return Prepared(text, Request(preface + pattern.prompt, max_tokens=tokens), pattern.continuation)
+
+
+async def _prepare_padded(prober: Prober, text: Text, length: int) -> Prepared:
+    prose = filler(prober.random, length)
+    if text.chat:
+        share = length / len(await prober.tokenize(prose))
+        prepared = _prepare(prober, text, prose[: int(len(prose) * share)] + "\n\n")
+        request = prepared.request
+    else:
+        prepared = _prepare(prober, text, prose + "\n\n")
+        tokens = await prober.tokenize(str(prepared.request.prompt))
+        # Cut from the prose, keeping the model's start token.
+        request = replace(prepared.request, prompt=tokens[:1] + tokens[1:][1 - length :])
+    return replace(prepared, request=replace(request, salt=prober.fresh_salt()))
+
+
+def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:
+    reply = sent.reply
+    outcome, followed_chars = read_continuation(reply.text, prepared.continuation)
+    chunks = None
+    if followed_chars is not None and outcome != "garbage":
+        chunks = bisect_right(list(accumulate(len(chunk.text) for chunk in reply.chunks)), followed_chars)
+    drafting = sent.drafting(chunks) if outcome in ("followed", "garbage") else None
+    return TextRun(prepared.text, outcome, drafting, prober.excerpt(reply), reply.prompt_tokens, sent.alone)
