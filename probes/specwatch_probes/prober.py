@@ -58,6 +58,8 @@ class Prober:
     takes_salt: bool = True
     cost: Cost = field(default_factory=Cost)
     transcript: list[str] = field(default_factory=list)
+    # From a request's start until the counters have shown it.
+    in_flight: bool = False
     _waited: float = 0.0
     _restarts: int = field(init=False)
 
@@ -109,8 +111,10 @@ class Prober:
             raise BudgetSpentError(f"the probe needs {tokens:,} more prompt tokens than its budget allows")
         try:
             before = await self._wait_for_turn(small=tokens <= SMALL_PROMPT_TOKENS)
+            self.in_flight = True
             replies = await self._generate(requests, tokens)
             after = await self._wait_until_counted(replies, before)
+            self.in_flight = False
             batch = attribute(replies, before, after, self.engine)
             self.observer.release(
                 after,

@@ -58,13 +58,13 @@ class Scrape:
         return reduce(Counters.plus, (each.counters for each in self.engines.values()))
 
     @property
+    def totals(self) -> dict[str, Counters]:
+        return {rank: engine.counters for rank, engine in self.engines.items()}
+
+    @property
     def ranks(self) -> list[str | None]:
         """What to pin probes to: each engine has its own drafter and cache, but a lone one needs no pin."""
         return list(self.engines) if len(self.engines) > 1 else [None]
-
-    @property
-    def running(self) -> int:
-        return sum(engine.running for engine in self.engines.values())
 
     @property
     def awake(self) -> bool:

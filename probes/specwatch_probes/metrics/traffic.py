@@ -28,7 +28,7 @@ class TrafficMeter:
         last, self.last = self.last, scrape
         gained = None if last is None else self._gain(last, scrape)
         if gained is None:
-            totals = {rank: engine.counters for rank, engine in scrape.engines.items()}
+            totals = scrape.totals
             self.hit_gcd = {rank: counters.hits for rank, counters in totals.items()}
             if last is None:
                 return {}

@@ -51,25 +51,12 @@ async def measure_grid(prober: Prober, *, hint: int | None, scheduler_block: int
     limit = prober.longest_prompt(1) - OVERHANG
     enough = max(2 * scheduler_block, SHORTEST_TIMED_PROMPT) if scheduler_block else LONGEST_PROMPT
     top = min(limit, max(enough, 2 * (hint or 0)))
-    if not await search.climb(top):
-        # Whole blocks only, and never more than the budget can send three times.
-        top = min(top, prober.tokens_left // SENDS_TO_HIT - OVERHANG) // search.block * search.block
-        if top <= 0:
-            raise BudgetSpentError("too few prompt tokens are left to test the prefix cache")
-        sends = await search.replay_fresh(top)
-        if not sends[-1].hit.least:
-            return Grid(
-                longest_tried=top + OVERHANG,
-                reached_limit=top + search.block > (prober.model.max_length or 0) - 64
-                or top > (scheduler_block or top),
-                provably_missed=not any(sent.hit.most for sent in sends[1:]),
-                cold_seconds=sends[0].reply.seconds,
-                replay_seconds=min(sent.reply.seconds for sent in sends[1:]),
-            )
+    if not await search.climb(top) and (missed := await search.try_longest(top, scheduler_block)):
+        return missed
     with suppress(BudgetSpentError):
         return await search.refine()
     found = search.multiple
-    return Grid(found, drops_last_block=search.hit_needed >= 2 * found, exact=search.ruled_out_finer())
+    return Grid(found, drops_last_block=search.sent_before >= 2 * found, exact=search.ruled_out_finer())
 
 
 class _Search:
@@ -77,14 +64,15 @@ class _Search:
         self._prober = prober
         self._vocabulary = vocabulary
         self._hint = hint
+        self._ladder = NoisePrompt(vocabulary, prober.fresh_salt())
         self._exact_hits = 0
         self._climbed: list[int] = []
         cache = prober.scrape.cache
         self.block = cache.block_size or 16
         # A mamba state exists only where a prompt ended, so doubling could step over the grid.
         self._block_by_block = cache.has_mamba is not False and self.block > LARGEST_STARTING_BLOCK
-        # How many tokens had been cached when the climb hit.
-        self.hit_needed = 0
+        # How many of the ladder's tokens had been sent before its latest step.
+        self.sent_before = 0
 
     @property
     def multiple(self) -> int:
@@ -93,23 +81,55 @@ class _Search:
 
     async def climb(self, top: int) -> bool:
         """Each longer prefix tests the one before. Shrinking a prompt would miss for other reasons."""
-        prompt = NoisePrompt(self._vocabulary, self._prober.fresh_salt())
-        # The rest is for the longest prompt's three sends, and for refining.
-        reserve = min(SENDS_TO_HIT * top + self._prober.tokens_left // 4, self._prober.tokens_left * 3 // 5)
+        # The rest is for the longest prompt's sends, and for refining.
+        reserve = min(
+            (SENDS_TO_HIT + 1) * top + self._prober.tokens_left // 4, self._prober.tokens_left * 3 // 5
+        )
         rung = 0
         while (rung := self._next_rung(rung, top)) <= top:
             hint = gcd(self.multiple, self._hint)
-            if not hint and self._prober.tokens_left - rung < reserve:
+            if rung > 2 * hint and self._climbed and self._prober.tokens_left - rung < reserve:
                 break
             # The first rung is the usual answer, and a chance miss there would read as a blow-up.
-            likely = not self._climbed or (hint and rung % hint == 0)
+            likely = not self._climbed or rung in (hint, 2 * hint)
             for _ in range(SENDS_TO_HIT if likely else 1):
-                sent = await self._send(prompt, rung)
-                if sent.hit.least and self._climbed:
-                    self.hit_needed = self._climbed[-1]
+                if (await self._step_to(rung)).hit.least and self.sent_before:
                     return True
-                self._climbed.append(rung)
         return False
+
+    async def try_longest(self, top: int, scheduler_block: int | None) -> Grid | None:
+        """None if it hit. It extends the climb: with the drop, a hybrid hits only on states left by that."""
+        prober = self._prober
+        # Whole blocks only, and never more than the budget can send three times.
+        top = min(top, prober.tokens_left // SENDS_TO_HIT - OVERHANG) // self.block * self.block
+        if top < max(self._climbed, default=1):
+            raise BudgetSpentError(
+                f"no replay of up to {self.sent_before:,} tokens hit before the budget ended"
+            )
+        sends = []
+        for _ in range(SENDS_TO_HIT):
+            sends.append(await self._step_to(top))
+            if sends[-1].hit.least and self.sent_before:
+                return None
+        cold_seconds, replay_seconds = sends[0].reply.seconds, min(sent.reply.seconds for sent in sends[1:])
+        if prober.tokens_left >= top + OVERHANG:
+            # If hits go uncounted, even the first of those sends was partly cached.
+            cold = await self._send(NoisePrompt(self._vocabulary, prober.fresh_salt()), top)
+            cold_seconds = cold.reply.seconds
+        at_limit = top + self.block + 64 > (prober.model.max_length or 0)
+        return Grid(
+            longest_tried=top + OVERHANG,
+            reached_limit=at_limit or top >= (scheduler_block or top + 1),
+            provably_missed=not any(sent.hit.most for sent in sends[1:]),
+            cold_seconds=cold_seconds,
+            replay_seconds=replay_seconds,
+        )
+
+    async def _step_to(self, rung: int) -> Sent:
+        self.sent_before = max(self._climbed, default=0)
+        sent = await self._send(self._ladder, rung)
+        self._climbed.append(rung)
+        return sent
 
     def _next_rung(self, rung: int, top: int) -> int:
         # The grid is a multiple of the smallest block, or else divides it.
@@ -125,15 +145,15 @@ class _Search:
     async def refine(self) -> Grid:
         while True:
             grid = self.multiple
-            if self.hit_needed != grid:
-                last = (await self.replay_fresh(grid))[-1]
+            if self.sent_before != grid:
+                last = await self._replay_fresh(grid)
                 if self.multiple < grid:
                     continue
                 # With the drop, any finer grid would have hit one step short.
                 if not last.hit.most:
                     return Grid(grid, drops_last_block=True)
             if not self.ruled_out_finer():
-                await self.replay_fresh(self._largest_finer_grid() or grid - OVERHANG - 1)
+                await self._replay_fresh(self._largest_finer_grid() or grid - OVERHANG - 1)
                 if self.multiple < grid:
                     continue
             return Grid(grid, drops_last_block=False)
@@ -150,14 +170,14 @@ class _Search:
         blocks = grid // self.block
         return next((grid // parts for parts in range(2, blocks + 1) if blocks % parts == 0), None)
 
-    async def replay_fresh(self, length: int) -> list[Sent]:
+    async def _replay_fresh(self, length: int) -> Sent:
         prompt = NoisePrompt(self._vocabulary, self._prober.fresh_salt())
-        sends = [await self._send(prompt, length)]
+        sent = await self._send(prompt, length)
         for _ in range(SENDS_TO_HIT - 1):
-            sends.append(await self._send(prompt, length))
-            if sends[-1].hit.least:
+            sent = await self._send(prompt, length)
+            if sent.hit.least:
                 break
-        return sends
+        return sent
 
     async def _send(self, prompt: NoisePrompt, length: int) -> Sent:
         sent = await prompt.send(self._prober, length + OVERHANG)

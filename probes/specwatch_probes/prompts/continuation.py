@@ -1,6 +1,7 @@
 """Holds a reply against the known continuation, and never against another: GPUs are not deterministic."""
 
 import re
+from collections import Counter
 from typing import Literal, NamedTuple
 
 Outcome = Literal["followed", "digressed", "garbage", "loop", "empty"]
@@ -10,6 +11,9 @@ CORRUPT: frozenset[Outcome] = frozenset({"garbage", "loop", "empty"})
 _ENOUGH_WORDS = 6
 _WORD = re.compile(r"[^\W_]+")
 _SHORT_LOOP = re.compile(r"(.{1,24}?)\1{7,}", re.DOTALL)
+_INDENTED_LINE = re.compile(r"\n(  |\t)")
+# Pieces of unrelated words run together, such as "isHopefully" or "7dfunding".
+_GLUED = re.compile(r"[a-z]{2}[A-Z]|[0-9][A-Za-z]{3}|[A-Za-z]{15}")
 _COMMON_WORDS = frozenset(
     "a about after all also an and answer any are as at be because been but by can class const could def "
     "did do each else for from function had has have he her here his how i if import in into is it its "
@@ -47,7 +51,11 @@ def read_continuation(text: str, expected: str) -> Reading:
 def _is_loop(text: str) -> bool:
     text = text[-400:].strip()
     found = _SHORT_LOOP.search(text)
-    return bool(found and found[1].strip() and len(found[0]) >= max(0.7 * len(text), 16))
+    if found and found[1].strip() and len(found[0]) >= max(0.7 * len(text), 16):
+        return True
+    # A loop need not be exact: two words that make up half of a text are one too.
+    words = _WORD.findall(text)
+    return len(words) >= 12 and sum(count for _, count in Counter(words).most_common(2)) * 2 >= len(words)
 
 
 def _is_garbage(text: str, expected: str) -> bool:
@@ -55,10 +63,12 @@ def _is_garbage(text: str, expected: str) -> bool:
     if text.count("\ufffd") > 3:
         return True
     words = _WORD.findall(text)
-    if len(words) < _ENOUGH_WORDS:
+    foreign = sum(not any(char.isascii() for char in word) for word in words)
+    if len(words) < _ENOUGH_WORDS or foreign >= 0.9 * len(words) or _INDENTED_LINE.search(text):
         return False
+    if sum(bool(_GLUED.search(word)) for word in words) >= max(2, 0.08 * len(words)):
+        return True
     own = set(_WORD.findall(expected))
     familiar = sum(word.isdigit() or word in own or word.lower() in _COMMON_WORDS for word in words)
     listed = sum(word.isascii() and word.islower() and len(word) < 10 for word in words)
-    foreign = sum(not any(char.isascii() for char in word) for word in words)
-    return familiar < 0.15 * len(words) and max(listed, foreign) < 0.9 * len(words)
+    return familiar < 0.15 * len(words) and listed < 0.9 * len(words)

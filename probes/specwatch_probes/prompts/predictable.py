@@ -33,11 +33,11 @@ class Text(NamedTuple):
 class TextRun:
     text: Text
     outcome: Outcome
-    # Of the part that kept to the pattern; of all of it when the reply was garbage.
+    # Of the part that kept to the pattern; of all of it when the reply was corrupt.
     drafting: Drafting | None
     excerpt: str
     prompt_tokens: int
-    alone: bool
+    step_seconds: float | None
     # The same prompt went as badly before it was cached.
     bad_when_cold: bool = False
 
@@ -149,7 +149,9 @@ def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:
     reply = sent.reply
     outcome, followed_chars = read_continuation(reply.text, prepared.continuation)
     chunks = None
-    if followed_chars is not None and outcome != "garbage":
+    if followed_chars is not None and outcome not in CORRUPT:
         chunks = bisect_right(list(accumulate(len(chunk.text) for chunk in reply.chunks)), followed_chars)
-    drafting = sent.drafting(chunks) if outcome in ("followed", "garbage") else None
-    return TextRun(prepared.text, outcome, drafting, prober.excerpt(reply), reply.prompt_tokens, sent.alone)
+    drafting = sent.drafting(chunks) if outcome != "digressed" else None
+    steps = len(reply.chunks) - 1
+    step_seconds = (reply.chunks[-1].seconds - reply.chunks[0].seconds) / steps if steps > 0 else None
+    return TextRun(prepared.text, outcome, drafting, prober.excerpt(reply), reply.prompt_tokens, step_seconds)

@@ -1,0 +1,124 @@
+"""accept-conditional: the drafter passes cold and greedy, and fails when sampled, warm, batched or long."""
+
+from dataclasses import replace
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.cold import Trial, cold_trials
+from specwatch.checks.reasoning.conditions import (
+    Survey,
+    condition_name,
+    control_after,
+    only_digressed,
+    survey,
+)
+from specwatch.checks.reasoning.score import LIKELY, SURE, Score
+from specwatch.checks.result import Need, Result, skipped
+from specwatch_probes.drafting import Drafting, pooled
+from specwatch_probes.prompts.predictable import Condition, TextRun
+
+MOST_ATTEMPTS = 4
+# How far under the cold run's score a condition must surely be to fail, and may be and still pass.
+FAILING_GAP = 0.25
+PASSING_GAP = 0.15
+
+ADVICE: dict[str, tuple[str, str]] = {
+    "sampled": (
+        "Verification mishandles sampling, for instance by losing the request's temperature.",
+        "Change vLLM's version or the sampler's backend, or serve sampled traffic without speculation.",
+    ),
+    "warm": (
+        "After a prefix-cache hit, the drafter's own cache for that prefix is missing or stale.",
+        "Upgrade vLLM, drop `disable_eagle_block_drop`, or weigh --no-enable-prefix-caching against it.",
+    ),
+    "batched": (
+        "In a batch the drafter gets other requests' slots or padding, often through a captured CUDA graph.",
+        "Try --enforce-eager or --no-async-scheduling to find the path at fault, or lower --max-num-seqs.",
+    ),
+    "long-context": (
+        "The context is past what the drafter was trained or configured for.",
+        "Give the drafter the target's RoPE scaling, use one trained for long context, or set "
+        "`max_model_len` in --speculative-config so that long requests do not speculate.",
+    ),
+}
+
+
+def judge(evidence: Evidence) -> Result | Need:
+    if evidence.speculates is False:
+        return skipped("The server does not speculate.")
+    if evidence.scrape and evidence.scrape.v0:
+        return skipped("The old engine does not count a probe's drafts.")
+    trials = cold_trials(evidence, evidence.engines[0])
+    if isinstance(trials, Need):
+        return trials
+    if not trials or trials[0].standing != "passed":
+        return skipped("No cold, greedy run passed, so there is nothing to hold the conditions against.")
+    control = trials[0]
+    passing = control.score.value - PASSING_GAP
+    failing = max(control.score.value - FAILING_GAP, evidence.thresholds.collapse_score)
+
+    def wants_more(runs: list[TextRun], attempts: int) -> bool:
+        score = _score(runs)
+        if not score.trials:
+            return attempts < MOST_ATTEMPTS and only_digressed(runs)
+        return attempts < MOST_ATTEMPTS and score.value < passing and score.at_most(SURE) >= failing
+
+    found = survey(evidence, control.text, wants_more)
+    if isinstance(found, Need):
+        return found
+    scores = {condition: score for condition, runs in found.runs.items() if (score := _score(runs)).trials}
+    failed = [condition for condition, score in scores.items() if score.at_most(SURE) < failing]
+    if bad := failed or [each for each, score in scores.items() if score.at_most(LIKELY) < passing]:
+        again = control_after(evidence, max(found.last_at[each] for each in bad), control.text)
+        return again or _finding(control, found, bad, confirmed=bool(failed))
+    return found.obstacle or _passed(found, list(scores))
+
+
+def _drafting(runs: list[TextRun]) -> Drafting | None:
+    return pooled([run.drafting for run in runs if run.drafting])
+
+
+def _score(runs: list[TextRun]) -> Score:
+    drafting = _drafting(runs)
+    return Score(*drafting.trials()) if drafting else Score(0, 0)
+
+
+def _accept_lengths(found: Survey) -> dict[Condition, float]:
+    draftings = {condition: _drafting(runs) for condition, runs in found.runs.items()}
+    return {condition: round(each.accept_length, 3) for condition, each in draftings.items() if each}
+
+
+def _passed(found: Survey, tested: list[Condition]) -> Result:
+    unseen = {each: "No drafts could be judged." for each in found.runs if each not in tested}
+    untested = found.untested | unseen
+    if not tested:
+        return skipped("No drafts could be judged under any condition.")
+    summary = f"The drafter also passes {', '.join(tested)}."
+    if untested:
+        summary += f" Not tested: {', '.join(untested)}."
+    return Result("ok", summary, {"accept_lengths": _accept_lengths(found), "not_tested": untested})
+
+
+def _describe(condition: Condition, runs: list[TextRun]) -> str:
+    if condition == "long-context":
+        return f"at long-context ({runs[0].prompt_tokens:,} tokens)"
+    return "warm (on a prompt that has long been cached)" if condition == "long-lived" else condition
+
+
+def _finding(control: Trial, found: Survey, bad: list[Condition], *, confirmed: bool) -> Result:
+    assert control.drafting
+    names = list(dict.fromkeys(map(condition_name, bad)))
+    lengths = _accept_lengths(found)
+    cold, worst = control.drafting.accept_length, min(lengths[each] for each in bad)
+    when = " and ".join(_describe(each, found.runs[each]) for each in bad)
+    finding = Result(
+        "regressed",
+        f"The drafter {'fails' if confirmed else 'is weaker'} only when {when}: accept length {worst:.2f} "
+        f"on predictable text, against {cold:.2f} otherwise.",
+        {"conditions": names, "accept_length": worst, "cold_accept_length": round(cold, 3)},
+        cost=f"About {cold - worst:.1f} tokens lost per step on such requests.",
+        cause=" ".join(ADVICE[name][0] for name in names),
+        remedy=" ".join(ADVICE[name][1] for name in names),
+        kind=names[0],
+        severity=len(names),
+    )
+    return finding if confirmed else replace(finding, state="suspected")

@@ -1,0 +1,148 @@
+"""accept-regression: fixed prompts accept less than they did in the baseline, or speculation has gone.
+
+One round is noisy, so rounds are added for as long as the latest few lean towards a loss.
+"""
+
+from typing import NamedTuple
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, is_repeatable
+from specwatch.checks.result import Need, Result, State, skipped
+
+MOST_ROUNDS = 16
+MOST_SECONDS = 120.0
+# The losses that the test is tuned to find: on all prompts, and on one alone.
+SOUGHT_LOSS, SOUGHT_LOSS_OF_ONE = 0.1, 0.25
+# Log odds at which to keep looking, and at which a server not yet judged is cleared.
+LEANING, CLEARED = 0.5, -4.0
+# Standard errors. The first is high because `serve` looks again after every round, all year.
+SURE_EARLY, SURE_AT_END, LIKELY_AT_END = 4.5, 3.5, 2.5
+
+
+class _Stretch(NamedTuple):
+    """The latest `rounds`, and the change in them that most suggests a loss."""
+
+    log_odds: float
+    rounds: int
+    prompt: str | None
+    change: Change
+    changes: AcceptChanges
+
+
+def judge(evidence: Evidence) -> Result | Need:
+    baseline = evidence.baseline
+    if baseline is None:
+        return skipped("There is no baseline to compare with.")
+    if baseline.server.speculates and evidence.speculates is False:
+        return _speculation_gone(baseline.measured.accept_length)
+    if evidence.speculates is False:
+        return skipped("The server does not speculate.")
+    if not any(run.drafting for each in baseline.probes.rounds for run in each.values()):
+        return skipped("The baseline holds no drafts of fixed prompts; `check --save` records them.")
+    rounds = evidence.rounds[-MOST_ROUNDS:]
+    if not rounds:
+        return Need("fixed")
+    whole = accept_changes(baseline.probes.rounds, rounds)
+    if whole is None:
+        return skipped("No fixed prompt had drafts that can be compared with the baseline's under this load.")
+    worst = max(_stretches(evidence, len(rounds)), key=lambda stretch: stretch.log_odds)
+
+    if worst.rounds > 1 and _exceeds(evidence, worst, SURE_EARLY):
+        return _finding("regressed", worst)
+    leaning = worst.log_odds > LEANING
+    if leaning:
+        worth_more = worst.rounds < MOST_ROUNDS and not is_repeatable(rounds[-3:] if len(rounds) > 2 else [])
+    else:
+        worth_more = whole.overall.log_odds_of(SOUGHT_LOSS) > CLEARED and wants_first_rounds(evidence)
+    refusal = evidence.refusal("fixed")
+    if worth_more and (refusal is None or refusal.deferred):
+        return Need("fixed")
+    if leaning and _exceeds(evidence, worst, LIKELY_AT_END):
+        sure = worst.rounds > 1 and _exceeds(evidence, worst, SURE_AT_END)
+        return _finding("regressed" if sure else "suspected", worst)
+    return _passed(whole)
+
+
+def wants_first_rounds(evidence: Evidence) -> bool:
+    """Whether more rounds would sharpen the first picture of this server at a fair price."""
+    if evidence.rounds_run < 2:
+        return True
+    within_limits = evidence.rounds_run < MOST_ROUNDS and evidence.rounds_seconds < MOST_SECONDS
+    return within_limits and not is_repeatable(evidence.rounds)
+
+
+def _stretches(evidence: Evidence, most_rounds: int) -> list[_Stretch]:
+    assert evidence.baseline
+    stretches = []
+    for count in {min(count, most_rounds) for count in (1, 2, 3, 4, 6, 8, 11, MOST_ROUNDS)}:
+        if changes := accept_changes(evidence.baseline.probes.rounds, evidence.rounds[-count:]):
+            overall = changes.overall
+            stretches.append(_Stretch(overall.log_odds_of(SOUGHT_LOSS), count, None, overall, changes))
+            # One prompt is named only when the others, together, do not show the loss.
+            if sum(change.fraction_lost > SOUGHT_LOSS / 2 for change in changes.by_prompt.values()) < 3:
+                stretches += [
+                    _Stretch(change.log_odds_of(SOUGHT_LOSS_OF_ONE) - 1.5, count, name, change, changes)
+                    for name, change in changes.by_prompt.items()
+                ]
+    return stretches
+
+
+def _exceeds(evidence: Evidence, stretch: _Stretch, deviations: float) -> bool:
+    # Each prompt is one more chance of a fluke.
+    least_loss = evidence.thresholds.accept_loss * (2.5 if stretch.prompt else 1)
+    needed = deviations + (0.75 if stretch.prompt else 0)
+    return stretch.change.fraction_lost >= least_loss and stretch.change.deviations >= needed
+
+
+def _figures(changes: AcceptChanges) -> dict[str, object]:
+    return {
+        "loss": round(changes.overall.fraction_lost, 3),
+        "noise": round(changes.overall.noise, 3),
+        "prompts": {
+            name: {"before": round(change.before, 3), "after": round(change.after, 3)}
+            for name, change in changes.by_prompt.items()
+        },
+    }
+
+
+def _passed(changes: AcceptChanges) -> Result:
+    overall = changes.overall
+    return Result(
+        "ok",
+        f"Fixed prompts accept {overall.after:.2f} against the baseline's {overall.before:.2f} "
+        f"(noise {overall.noise:.0%}).",
+        _figures(changes),
+    )
+
+
+def _finding(state: State, stretch: _Stretch) -> Result:
+    change = stretch.change
+    subject = f"The {stretch.prompt} prompt accepts" if stretch.prompt else "Fixed prompts accept"
+    return Result(
+        state,
+        f"{subject} {change.fraction_lost:.0%} less than in the baseline: accept length {change.after:.2f} "
+        f"against {change.before:.2f} (noise {change.noise:.0%}).",
+        _figures(stretch.changes) | {"rounds": stretch.rounds, "prompt": stretch.prompt},
+        cost=f"About {change.before - change.after:.2f} tokens lost per step, so such text takes "
+        f"{change.before / change.after - 1:.0%} more steps.",
+        cause="Something changed what the drafter sees or computes: its weights or quantization, the KV "
+        "cache's dtype, the attention backend, or vLLM's version. With no restart, its state has decayed.",
+        remedy="Undo the changes since the baseline one at a time, with `specwatch check --baseline` after "
+        "each; if there were none, restart vLLM. If the loss is intended, run `specwatch baseline --accept`.",
+        kind="one-prompt" if stretch.prompt else "all-prompts",
+        severity=round(change.fraction_lost, 3),
+    )
+
+
+def _speculation_gone(accept_length: float | None) -> Result:
+    gain = f"{accept_length:.2f} tokens" if accept_length else "several tokens"
+    return Result(
+        "regressed",
+        "Speculation has gone: the baseline had a drafter, and this server has none.",
+        cost=f"Each step makes one token, where it made {gain}.",
+        cause="--speculative-config was dropped from the launch line, or this version ignores it.",
+        remedy="Restore --speculative-config. If it is meant to be off, run `specwatch baseline --accept` "
+        "or save a new baseline.",
+        kind="speculation-gone",
+        severity=1.0,
+    )

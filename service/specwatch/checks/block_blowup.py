@@ -1,0 +1,133 @@
+"""block-blowup: cache hits land on a grid much coarser than the target's own block."""
+
+from dataclasses import replace
+from typing import Any
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.grids import missing_grid
+from specwatch.checks.result import Need, Result, skipped
+from specwatch.layout.grid import (
+    HARMLESS_ALIGNMENT,
+    explain_blowup,
+    is_blowup,
+    predict_alignment,
+    tokens_lost,
+)
+from specwatch_probes.prompts.alignment import Grid
+
+
+def judge(evidence: Evidence) -> Result | Need:
+    missing = missing_grid(evidence)
+    grid = evidence.grid
+    if isinstance(missing, Need):
+        return missing
+    if grid and grid.alignment:
+        result = _judge_measured(evidence, grid)
+        return result if result.is_finding or not missing else missing
+    from_log = _judge_log(evidence) if evidence.prefix_caching is not False else None
+    if missing:
+        return from_log if from_log and missing.state == "skipped" else missing
+    # When the grid is longer than the model's limit, nothing can hit, and the log shows why.
+    if from_log and grid and (grid.longest_tried or 0) <= (evidence.log.scheduler_block_size or 0):
+        return from_log
+    if grid and not grid.provably_missed:
+        return Result(
+            "unknown",
+            "Users' traffic hid whether the probe hit; --enable-prompt-tokens-details makes it exact.",
+        )
+    return skipped("No probe was seen to hit, so there is no grid to measure.")
+
+
+def _judge_measured(evidence: Evidence, grid: Grid) -> Result:
+    alignment, block = grid.alignment, evidence.attention_block
+    assert alignment
+    lost = tokens_lost(alignment, grid.drops_last_block)
+    figures = _figures(evidence, grid) | {"hit_alignment": alignment}
+    stated = f"Cache hits land on multiples of {alignment} tokens"
+    before = evidence.baseline.measured.hit_alignment if evidence.baseline else None
+    if block and is_blowup(alignment, block):
+        finding = _finding(evidence, grid, f"{stated}, though the target's block is {block}.", block, figures)
+    elif before and alignment > before:
+        finding = _finding(evidence, grid, f"{stated}, against {before} in the baseline.", before, figures)
+        if block and alignment <= block:
+            finding = replace(
+                finding,
+                cause="The block itself has grown: a new version's default, the KV or SSM dtype, "
+                "--block-size, --prefix-match-unit or the draft length changed.",
+                remedy="Restore the earlier setting; `specwatch plan` shows what each gives. "
+                "If the change is intended, run `specwatch baseline --accept`.",
+            )
+        finding = replace(finding, kind="above-baseline")
+    elif block or alignment <= HARMLESS_ALIGNMENT:
+        return Result("ok", f"{stated}, which costs about {lost:,} per request.", figures)
+    else:
+        reason = "The target's block is not known, so this cannot be judged: give --log."
+        return Result("skipped", f"{stated}, which costs about {lost:,} per request. {reason}", figures)
+    if grid.exact:
+        return finding
+    doubt = " The budget ended the search for a finer grid."
+    return replace(finding, state="suspected", summary=finding.summary + doubt)
+
+
+def _judge_log(evidence: Evidence) -> Result | None:
+    """The log states the scheduler's block, but hits can be finer, so it counts only when they cannot."""
+    log, block = evidence.log, evidence.attention_block
+    if not (log.group_block_sizes and block):
+        return None
+    predicted = predict_alignment(
+        log.group_block_sizes,
+        version=evidence.release and evidence.release[:2],
+        mamba_block=block if evidence.has_mamba else None,
+        prefix_match_unit=log.prefix_match_unit or evidence.cache.prefix_match_unit,
+        fine_grained_disabled=log.fine_grained_disabled,
+    )
+    if not is_blowup(predicted, block) or evidence.hit_gcd % predicted:
+        return None
+    summary = (
+        f"By the log, hits can land only on multiples of {predicted} tokens, though the block is {block}."
+    )
+    grid = Grid(predicted)
+    return replace(_finding(evidence, grid, summary, block, _figures(evidence, grid)), kind="logged")
+
+
+def _figures(evidence: Evidence, grid: Grid) -> dict[str, Any]:
+    assert grid.alignment
+    return {
+        "hit_alignment": None,
+        "attention_block_size": evidence.attention_block,
+        "scheduler_block_size": evidence.log.scheduler_block_size,
+        "drops_last_block": grid.drops_last_block,
+        "tokens_lost_per_request": tokens_lost(grid.alignment, grid.drops_last_block),
+    }
+
+
+def _finding(evidence: Evidence, grid: Grid, summary: str, sound: int, figures: dict[str, Any]) -> Result:
+    assert grid.alignment
+    lost, sound_loss = (tokens_lost(size, grid.drops_last_block) for size in (grid.alignment, sound))
+    cost = (
+        f"About {lost:,} tokens of a shared prefix are computed again per request, instead of {sound_loss:,}"
+    )
+    users = evidence.users.pooled
+    if users.requests >= 10 and users.hit_rate is not None:
+        # No more can be lost than is missed.
+        points = 100 * min((lost - sound_loss) * users.requests / users.prompt_tokens, 1 - users.hit_rate)
+        figures = figures | {"hit_rate_points_lost": round(points, 1)}
+        cost += f": up to {points:.0f} points of hit rate on this traffic"
+    explanation = explain_blowup(
+        alignment=grid.alignment,
+        attention_block=evidence.attention_block or sound,
+        group_blocks=evidence.log.group_block_sizes,
+        version=evidence.release and evidence.release[:2],
+        has_mamba=evidence.has_mamba,
+        fine_grained_disabled=evidence.log.fine_grained_disabled if evidence.log.recognised else None,
+    )
+    return Result(
+        "regressed",
+        summary,
+        figures,
+        cost=f"{cost}. A prefix under {grid.alignment * (1 + grid.drops_last_block):,} tokens never hits.",
+        cause=explanation.cause,
+        remedy=explanation.remedy,
+        kind="above-block",
+        severity=lost,
+    )

@@ -1,0 +1,89 @@
+"""hit-rate-drop: users' hit rate fell, and a replayed prompt shows that the server is the cause."""
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.grids import missing_grid
+from specwatch.checks.result import Need, Result, State, skipped
+from specwatch_probes.metrics.counters import Counters
+
+RECENT_SECONDS = 600
+ENOUGH_REQUESTS = 20
+# A fall of fewer points than this is not worth a probe.
+LEAST_FALL = 0.1
+# A cache that cannot keep a prompt this long loses any conversation between its turns.
+CANARY_SECONDS = 30
+RECALL_HOLDS_SECONDS = 900
+
+
+def judge(evidence: Evidence) -> Result | Need:
+    if evidence.prefix_caching is False:
+        return skipped("Prefix caching is off.")
+    since = evidence.now - RECENT_SECONDS
+    recent, earlier = evidence.users.since(since), evidence.users.before(since)
+    if not (_is_enough(recent) or _is_enough(earlier)):
+        recent = evidence.users.pooled
+    baseline_rate = evidence.baseline.measured.hit_rate if evidence.baseline else None
+    rates = [
+        rate
+        for rate in (earlier.hit_rate if _is_enough(earlier) else None, baseline_rate)
+        if rate is not None
+    ]
+    if not rates:
+        return skipped("There is no earlier hit rate to compare with.")
+    if not _is_enough(recent) or recent.hit_rate is None:
+        return skipped("Too few requests to judge.")
+    usual, now = max(rates), recent.hit_rate
+    figures = {
+        "hit_rate": round(now, 4),
+        "usual_hit_rate": round(usual, 4),
+        "preemptions": recent.preemptions,
+    }
+    if usual - now < max(LEAST_FALL, usual * evidence.thresholds.hit_rate_loss):
+        return Result("ok", f"Users' hit rate is {now:.0%}, against {usual:.0%} before.", figures)
+
+    fall = f"Users' hit rate fell from {usual:.0%} to {now:.0%}"
+    survived = _canary_survived(evidence)
+    if survived is True:
+        return Result("ok", f"{fall}, but a replayed prompt still hits: the traffic is new.", figures)
+    if survived is False:
+        evicted = f"{fall}, and cached prompts are evicted within {CANARY_SECONDS} s."
+        return _finding("regressed", evicted, figures, recent)
+    if isinstance(survived, Need) or survived.state != "skipped":
+        return survived
+    if recent.preemptions * 20 >= recent.requests:
+        preempted = f"{fall} while {recent.preemptions:,} requests were preempted for lack of KV cache."
+        return _finding("suspected", preempted, figures, recent)
+    return skipped(f"{fall}, and only a replay can tell new traffic from a fault. {survived.summary}")
+
+
+def _is_enough(traffic: Counters) -> bool:
+    return max(traffic.requests, traffic.first_tokens) >= ENOUGH_REQUESTS and traffic.prompt_tokens > 0
+
+
+def _canary_survived(evidence: Evidence) -> bool | Result | Need:
+    if missing := missing_grid(evidence):
+        return missing
+    engine = evidence.engines[0]
+    fresh = [each.survived for each in evidence.recalls if each.at > evidence.now - RECALL_HOLDS_SECONDS]
+    if not evidence.grids[engine].alignment or fresh[-2:] == [None, None]:
+        return skipped("No replay could be shown to hit.")
+    # One loss may be a burst.
+    if fresh[-1:] == [True] or fresh[-2:] == [False, False]:
+        return bool(fresh[-1])
+    planted_at = evidence.canary[0] + CANARY_SECONDS if evidence.canary else 0.0
+    return evidence.refusal("canary") or Need("canary", engine, not_before=planted_at)
+
+
+def _finding(state: State, summary: str, figures: dict[str, float], recent: Counters) -> Result:
+    lost = figures["usual_hit_rate"] - figures["hit_rate"]
+    per_request = lost * recent.prompt_tokens / max(recent.requests, recent.first_tokens)
+    return Result(
+        state,
+        summary,
+        figures,
+        cost=f"{100 * lost:.0f} points of hit rate, or {per_request:,.0f} more tokens computed per request.",
+        cause="The KV cache is too small for this load, so blocks are evicted before they are used again.",
+        remedy="Give it more room (--gpu-memory-utilization, --kv-cache-dtype fp8 or KV offloading), lower "
+        "--max-num-seqs, or add a replica and route requests by prefix.",
+        kind="eviction",
+        severity=round(lost, 3),
+    )

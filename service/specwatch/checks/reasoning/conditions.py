@@ -1,0 +1,84 @@
+"""Walks through the conditions under which predictable text is sent again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from specwatch.checks.evidence import Attempt, Evidence
+from specwatch.checks.result import Need, Result
+from specwatch_probes.prober import SMALL_PROMPT_TOKENS
+from specwatch_probes.prompts.predictable import Condition, Text, TextRun
+
+# The long prompt is last: it takes what the token budget has left.
+CONDITIONS: tuple[Condition, ...] = ("sampled", "batched", "warm", "long-context")
+
+
+@dataclass(slots=True)
+class Survey:
+    """The runs under each condition that could be tested, and why the others could not."""
+
+    runs: dict[Condition, list[TextRun]] = field(default_factory=dict)
+    untested: dict[Condition, str] = field(default_factory=dict)
+    # A probe that should have gone and did not, so that the check cannot be called ok.
+    obstacle: Result | None = None
+    last_at: dict[Condition, float] = field(default_factory=dict)
+
+
+def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], int], bool]) -> Survey | Need:
+    """`wants_more` gets a condition's runs and the number of attempts behind them."""
+    engine = evidence.engines[0]
+    found = Survey()
+    aged: tuple[Condition, ...] = ("long-lived",) if ("long-lived", engine) in evidence.attempts else ()
+    for condition in CONDITIONS + aged:
+        attempts = evidence.attempts.get((condition, engine), [])
+        runs = [run for attempt in attempts for run in attempt.runs if not run.bad_when_cold]
+        if not attempts or (attempts[-1].runs and wants_more(runs, len(attempts))):
+            obstacle = evidence.refusal(condition) or _obstacle(evidence, condition, engine)
+            if isinstance(obstacle, Need):
+                return obstacle
+            if obstacle is None:
+                return Need(condition, engine, text)
+            found.untested[condition] = obstacle.summary
+            if obstacle.state == "unknown":
+                found.obstacle = found.obstacle or obstacle
+        if runs:
+            found.runs[condition] = runs
+            found.last_at[condition] = attempts[-1].at
+            found.untested.pop(condition, None)
+        elif attempts:
+            found.untested[condition] = _why_no_runs(attempts)
+    return found
+
+
+def control_after(evidence: Evidence, at: float, text: Text) -> Need | None:
+    """A fault that began between the cold run and a condition's must not be blamed on the condition."""
+    engine = evidence.engines[0]
+    if evidence.attempts[("cold", engine)][-1].at > at or evidence.refusal("cold"):
+        return None
+    return Need("cold", engine, text)
+
+
+def only_digressed(runs: list[TextRun]) -> bool:
+    """Then nothing has been tested yet, and a short prompt is worth another try."""
+    return bool(runs) and all(
+        run.outcome == "digressed" and run.prompt_tokens <= SMALL_PROMPT_TOKENS for run in runs
+    )
+
+
+def condition_name(condition: Condition) -> str:
+    return "warm" if condition == "long-lived" else condition
+
+
+def _obstacle(evidence: Evidence, condition: Condition, engine: str | None) -> Result | Need | None:
+    if condition != "warm":
+        return None
+    if evidence.prefix_caching is False or not (evidence.scrape and evidence.scrape.counts_hits):
+        return Result("skipped", "There are no cache hits to test.")
+    if (grid := evidence.grids.get(engine)) is None:
+        return evidence.refusal("grid") or Need("grid", engine)
+    return None if grid.alignment else Result("skipped", "No prompt could be shown to hit.")
+
+
+def _why_no_runs(attempts: list[Attempt]) -> str:
+    if any(attempt.runs for attempt in attempts):
+        return "The same prompt went as badly before it was cached."
+    return "No prompt that fits this server could set it up."

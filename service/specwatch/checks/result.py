@@ -1,0 +1,58 @@
+"""What a check can answer."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from specwatch_probes.prompts.predictable import Condition, Text
+
+CheckId = Literal[
+    "accept-collapse",
+    "accept-conditional",
+    "accept-regression",
+    "output-corruption",
+    "slowdown",
+    "block-blowup",
+    "cache-miss",
+    "hit-rate-drop",
+    "crash",
+]
+CHECK_IDS: tuple[CheckId, ...] = get_args(CheckId)
+
+State = Literal["ok", "regressed", "suspected", "unknown", "skipped"]
+STATES: tuple[State, ...] = get_args(State)
+
+ProbeKind = Literal[Condition, "grid", "reuse", "canary", "fixed", "partial-hit"]
+PROBE_KINDS: tuple[ProbeKind, ...] = get_args(ProbeKind)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    state: State
+    summary: str
+    evidence: dict[str, Any] = field(default_factory=dict)
+    # The rest belong to findings.
+    cost: str | None = None
+    cause: str | None = None
+    remedy: str | None = None
+    # A word from a small set, fit for a label.
+    kind: str | None = None
+    # Larger is worse, in a unit of the check's own.
+    severity: float | None = None
+    # A probe only has to wait, so an earlier verdict may stand meanwhile.
+    deferred: bool = False
+
+    @property
+    def is_finding(self) -> bool:
+        return self.state in ("regressed", "suspected")
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    probe: ProbeKind
+    engine: str | None = None
+    text: Text | None = None
+    not_before: float = 0.0
+
+
+def skipped(reason: str) -> Result:
+    return Result("skipped", reason)

@@ -1,0 +1,77 @@
+"""slowdown: fixed prompts decode slower than they did in the baseline under like load."""
+
+from math import log
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.change import Change, speed_change
+from specwatch.checks.result import Need, Result, skipped
+
+# A first slow round may be a warm-up, and a second a neighbour's burst.
+SLOW_ROUNDS = 3
+DEVIATIONS = 3.0
+
+
+def judge(evidence: Evidence) -> Result | Need:
+    baseline = evidence.baseline
+    if baseline is None:
+        return skipped("There is no baseline to compare with.")
+    if not baseline.probes.rounds:
+        return skipped("The baseline holds no timings; `check --save` records them.")
+    if not evidence.rounds:
+        return Need("fixed")
+    changes = [speed_change(baseline.probes.rounds, each) for each in evidence.rounds]
+    latest = [change for change in changes if change][-SLOW_ROUNDS:]
+    if not latest:
+        return skipped("The load differed from the baseline's, so speeds cannot be compared.")
+    best = min(latest, key=lambda change: change.loss)
+    if not is_slower(latest[-1], evidence.thresholds.slowdown):
+        return _passed(latest[-1])
+    if len(latest) == SLOW_ROUNDS and is_slower(best, evidence.thresholds.slowdown):
+        return _finding(best, began_speculating=bool(evidence.speculates and not baseline.server.speculates))
+    if changes[-1] is None:
+        return skipped("A round was slow, but then the load changed, so speeds cannot be compared.")
+    return Need("fixed")
+
+
+def is_slower(change: Change, least_fraction: float) -> bool:
+    return change.loss >= -log(1 - least_fraction) and change.deviations >= DEVIATIONS
+
+
+def _figures(change: Change) -> dict[str, float]:
+    return {
+        "tokens_per_second": round(change.after, 2),
+        "baseline_tokens_per_second": round(change.before, 2),
+    }
+
+
+def _passed(change: Change) -> Result:
+    summary = (
+        f"Fixed prompts decode at {change.after:.1f} tokens/s against the baseline's {change.before:.1f}."
+    )
+    return Result("ok", summary, _figures(change))
+
+
+def _finding(change: Change, *, began_speculating: bool) -> Result:
+    if began_speculating:
+        cause = "Drafting and verifying cost more than the accepted tokens save."
+        remedy = "Lower num_speculative_tokens, use a lighter drafter, or remove --speculative-config."
+    else:
+        cause = (
+            "Steps take longer: CUDA graphs were lost, a slower kernel or backend was chosen, or the GPU "
+            "is throttled or shared."
+        )
+        remedy = (
+            "Compare the two start-up logs for the backend and the graph mode, and check the GPU's clocks. "
+            "If the change is intended, run `specwatch baseline --accept`."
+        )
+    return Result(
+        "regressed",
+        f"Fixed prompts decode {change.fraction_lost:.0%} slower under like load: "
+        f"{change.after:.1f} tokens/s against the baseline's {change.before:.1f}.",
+        _figures(change),
+        cost=f"Each reply takes {change.before / change.after - 1:.0%} longer.",
+        cause=cause,
+        remedy=remedy,
+        kind="speculation" if began_speculating else "steps",
+        severity=round(change.fraction_lost, 3),
+    )

@@ -1,0 +1,52 @@
+"""Shows on standard error which probe is running."""
+
+import sys
+from typing import Self
+
+import click
+
+from specwatch.checks.result import Need, ProbeKind
+from specwatch.inspection.journal import Journal, ProbeRecord
+from specwatch_probes.prober import Cost
+
+_CLEAR_LINE = "\r\x1b[K"
+_DOING: dict[ProbeKind, str] = {
+    "cold": "predictable text",
+    "sampled": "predictable text, sampled",
+    "warm": "predictable text, after a cache hit",
+    "batched": "predictable text, in a batch",
+    "long-context": "predictable text, at long context",
+    "grid": "the grid that cache hits land on",
+    "reuse": "reuse of a cached prompt",
+    "canary": "how long a prompt stays cached",
+    "fixed": "fixed prompts",
+    "partial-hit": "a partial hit that spans two chunks",
+}
+
+
+class Progress(Journal):
+    """One line that is rewritten on a terminal. Elsewhere, a line for each kind of probe, unless `quiet`."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._quiet = quiet
+        self._cost = Cost()
+        self._named: set[ProbeKind] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._terminal:
+            click.echo(_CLEAR_LINE, nl=False, err=True)
+
+    def probe_began(self, need: Need) -> None:
+        if self._terminal:
+            so_far = f"{self._cost.requests} requests, {self._cost.seconds:.0f} s"
+            click.echo(f"{_CLEAR_LINE}Probing {_DOING[need.probe]} ({so_far})", nl=False, err=True)
+
+    def probe_ended(self, record: ProbeRecord) -> None:
+        self._cost.add(record.cost)
+        if not (self._terminal or self._quiet or record.error or record.kind in self._named):
+            self._named.add(record.kind)
+            click.echo(f"Probed {_DOING[record.kind]} in {record.cost.seconds:.1f} s", err=True)

@@ -1,0 +1,1 @@
+"""The loop that `check` and `serve` share: judge, grant the probes that checks need, judge again."""

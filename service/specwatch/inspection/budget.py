@@ -1,0 +1,90 @@
+"""How much probing a server may get."""
+
+import math
+from collections import deque
+from typing import Literal
+
+from specwatch.checks.result import ProbeKind
+from specwatch.config.settings import Budgets
+from specwatch_probes.prober import Allowance, Cost
+
+# A check asked for it; the schedule did; or users' counters looked wrong.
+Purpose = Literal["verdict", "routine", "hunch"]
+
+HOUR = 3600.0
+# How long after a start its round's budget can still be drawn on.
+ROUND_LASTS_SECONDS = 900.0
+# The part of an hour's time that each purpose may fill. The rest is kept for confirming a collapse.
+_SHARE_OF_HOUR: dict[Purpose, float] = {"hunch": 0.75, "routine": 0.75, "verdict": 0.8}
+_PATIENCE_SECONDS = 20.0
+
+
+class Budget:
+    def __init__(self, limits: Budgets, *, one_round_only: bool) -> None:
+        self.limits = limits
+        self.one_round_only = one_round_only
+        # When rounds began, for the limit on them.
+        self.round_starts: deque[float] = deque(maxlen=100)
+        # How long each kind of probe last took.
+        self.durations: dict[ProbeKind, float] = {}
+        self._round: Cost | None = None
+        self._spent: deque[tuple[float, float]] = deque()
+
+    def begin_round(self, now: float) -> bool:
+        """False when vLLM restarts so often that the hourly budget must do."""
+        allowed = sum(began > now - HOUR for began in self.round_starts) < self.limits.rounds_per_hour
+        if allowed or self.one_round_only:
+            self.round_starts.append(now)
+            self._round = Cost()
+        return allowed
+
+    def allowance(
+        self, kind: ProbeKind, purpose: Purpose, now: float, capacity: int | None
+    ) -> Allowance | None:
+        limits = self.limits
+        cache_tokens = capacity * limits.round_cache_share if capacity else math.inf
+        if spent := self._open_round(purpose, now):
+            seconds = limits.round_seconds - spent.seconds
+        else:
+            spent = Cost()
+            share = 1.0 if (kind, purpose) == ("cold", "verdict") else _SHARE_OF_HOUR[purpose]
+            seconds = share * limits.total_share * HOUR - self._seconds_in_last_hour(now)
+            # A probe that would be cut short is only waste.
+            if seconds < self.durations.get(kind, 0.0):
+                return None
+        if seconds <= 0:
+            return None
+        return Allowance(
+            seconds=seconds,
+            prompt_tokens=limits.round_prompt_tokens - spent.computed_prompt_tokens,
+            cache_tokens=cache_tokens - spent.computed_prompt_tokens,
+            longest_prompt=cache_tokens,
+            patience=_PATIENCE_SECONDS,
+        )
+
+    def charge(self, kind: ProbeKind, purpose: Purpose, began: float, ended: float, cost: Cost) -> None:
+        if cost.requests:
+            self.durations[kind] = cost.seconds
+        if spent := self._open_round(purpose, began):
+            spent.add(cost)
+        else:
+            self._spent.append((ended, cost.seconds))
+
+    def end_round(self) -> None:
+        if not self.one_round_only:
+            self._round = None
+
+    def _open_round(self, purpose: Purpose, now: float) -> Cost | None:
+        if self.one_round_only or self._round is None:
+            return self._round
+        in_time = now < self.round_starts[-1] + ROUND_LASTS_SECONDS
+        return (
+            self._round
+            if purpose == "verdict" and in_time and self._round.seconds < self.limits.round_seconds
+            else None
+        )
+
+    def _seconds_in_last_hour(self, now: float) -> float:
+        while self._spent and self._spent[0][0] < now - HOUR:
+            self._spent.popleft()
+        return sum(seconds for _, seconds in self._spent)

@@ -1,0 +1,156 @@
+"""Runs the probe that a `Need` names, and adds what it measured to the evidence."""
+
+import asyncio
+
+from specwatch.checks.accept_regression import MOST_ROUNDS
+from specwatch.checks.evidence import Attempt, Evidence, Recall
+from specwatch.checks.result import Need
+from specwatch.config.settings import ServerSettings
+from specwatch.reports.report import PREDICTABLE
+from specwatch_probes.errors import RejectedError
+from specwatch_probes.prober import Prober
+from specwatch_probes.prompts import predictable
+from specwatch_probes.prompts.alignment import measure_grid
+from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS, run_fixed
+from specwatch_probes.prompts.partial_hit import run_partial_hit
+from specwatch_probes.prompts.predictable import Condition, Text, TextRun
+from specwatch_probes.prompts.reuse import canary_survived, measure_reuse, plant_canary, reuse_length
+
+# Output tokens for each fixed prompt: enough to average over, unless steps are very slow.
+FIXED_TOKENS, FIXED_TOKENS_WHEN_SLOW = 192, 48
+SLOW_STEP_SECONDS = 0.1
+MOST_KEPT = 32
+
+# What a probe measured, by the name that history keeps it under.
+Figures = dict[str, float]
+
+
+def forget(evidence: Evidence, need: Need) -> None:
+    """Drops what a repeat of this probe replaces. Rounds of fixed prompts add up instead."""
+    match need.probe:
+        case "grid":
+            evidence.grids.pop(need.engine, None)
+        case "reuse":
+            evidence.reuses.clear()
+        case "fixed" | "canary" | "partial-hit":
+            pass
+        case condition:
+            evidence.attempts.pop((condition, need.engine), None)
+
+
+async def run_probe(
+    prober: Prober, need: Need, evidence: Evidence, settings: ServerSettings, *, afresh: bool
+) -> Figures:
+    """With `afresh`, the new measurement replaces the earlier ones, but only once it has been made."""
+    match need.probe:
+        case "grid":
+            return await _grid(prober, evidence)
+        case "fixed":
+            return await _fixed(prober, evidence, settings)
+        case "reuse":
+            before = evidence.baseline.probes.reuse if evidence.baseline else None
+            length = before.prompt_tokens if before else reuse_length(evidence.grids[need.engine])
+            reuse = await measure_reuse(prober, length)
+            evidence.reuses = [reuse] if afresh else [*evidence.reuses, reuse]
+        case "canary":
+            await _canary(prober, evidence)
+        case "partial-hit":
+            evidence.partial_hit = await run_partial_hit(prober, evidence.log.max_batched_tokens)
+        case condition:
+            assert need.text
+            runs = await _text_runs(prober, condition, need.text, evidence, settings)
+            if afresh:
+                forget(evidence, need)
+            return _record_text(prober, evidence, condition, Attempt(_now(), need.text, runs))
+    return {}
+
+
+async def _text_runs(
+    prober: Prober, condition: Condition, text: Text, evidence: Evidence, settings: ServerSettings
+) -> list[TextRun]:
+    match condition:
+        case "cold":
+            try:
+                return await predictable.run_cold(prober, text)
+            except RejectedError:
+                # A base model has no chat template.
+                if text.chat:
+                    return []
+                raise
+        case "sampled":
+            return await predictable.run_sampled(prober, text)
+        case "batched":
+            return await predictable.run_batched(prober, text)
+        case "long-context":
+            return await predictable.run_long(prober, text, settings.budgets.long_context_tokens)
+        case "warm":
+            hit_length = evidence.grids[prober.engine].hit_length(at_least=128)
+            runs, cached = await predictable.run_warm(prober, text, hit_length)
+            if runs and not runs[0].bad_when_cold:
+                evidence.long_lived = evidence.long_lived or cached
+            return runs
+        case "long-lived":
+            assert evidence.long_lived
+            return [await predictable.send_prepared(prober, evidence.long_lived)]
+
+
+def _record_text(prober: Prober, evidence: Evidence, condition: Condition, attempt: Attempt) -> Figures:
+    attempts = evidence.attempts.setdefault((condition, prober.engine), [])
+    attempts.append(attempt)
+    del attempts[:-MOST_KEPT]
+    if condition != "cold" or not attempt.runs:
+        return {}
+    run = attempt.runs[0]
+    evidence.step_seconds = run.step_seconds or evidence.step_seconds
+    if run.outcome != "followed":
+        return {}
+    accepted, rejected = run.drafting.trials() if run.drafting else (0, 0)
+    # Later probes begin with the text that the drafter does well on.
+    if evidence.followed_text is None or accepted > 3 * rejected:
+        evidence.followed_text = run.text
+    return {f"accept_length:{PREDICTABLE}": run.drafting.accept_length} if run.drafting else {}
+
+
+async def _grid(prober: Prober, evidence: Evidence) -> Figures:
+    known = evidence.grids.get(prober.engine) or evidence.grid
+    hint = known.alignment if known else None
+    grid = await measure_grid(prober, hint=hint, scheduler_block=evidence.log.scheduler_block_size)
+    evidence.grids[prober.engine] = grid
+    return {"hit_alignment": grid.alignment} if grid.alignment else {}
+
+
+async def _canary(prober: Prober, evidence: Evidence) -> None:
+    planted, evidence.canary = evidence.canary, None
+    if planted:
+        evidence.recalls.append(Recall(_now(), await canary_survived(prober, planted[1])))
+    elif canary := await plant_canary(prober, evidence.grids[prober.engine]):
+        evidence.canary = (_now(), canary)
+    else:
+        # Replays used to hit and no longer do, so the grid is measured again.
+        evidence.recalls.append(Recall(_now(), None))
+        del evidence.grids[prober.engine]
+    del evidence.recalls[:-MOST_KEPT]
+
+
+async def _fixed(prober: Prober, evidence: Evidence, settings: ServerSettings) -> Figures:
+    earlier = (evidence.baseline.probes.rounds if evidence.baseline else []) or evidence.rounds
+    slow = (evidence.step_seconds or 0.0) > SLOW_STEP_SECONDS
+    tokens = next((run.max_tokens for each in earlier for run in each.values()), None)
+    this_round = await run_fixed(
+        prober,
+        BUILT_IN_PROMPTS + settings.prompts,
+        tokens or (FIXED_TOKENS_WHEN_SLOW if slow else FIXED_TOKENS),
+        seed=evidence.rounds_run % MOST_ROUNDS,
+    )
+    evidence.rounds = [*evidence.rounds, this_round][-MOST_ROUNDS:]
+    evidence.rounds_run += 1
+    evidence.rounds_seconds += prober.cost.seconds
+    return {
+        f"accept_length:{name}": run.drafting.accept_length
+        for name, run in this_round.items()
+        if run.drafting
+    }
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

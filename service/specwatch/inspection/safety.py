@@ -1,0 +1,37 @@
+"""When a server must get no probes, and whether one has killed it."""
+
+import asyncio
+
+from specwatch.checks.crash import may_crash_on_partial_hit
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.result import Result, skipped
+from specwatch.config.settings import ServerSettings
+from specwatch_probes.client.protocol import Client
+
+
+def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result | None:
+    if settings.endpoint is None or evidence.scrape is None:
+        return skipped("Probes need the URL of a running server.")
+    if not settings.probes:
+        return skipped("Probes are off.")
+    if not evidence.scrape.awake:
+        return skipped("The engine is asleep, and a request could crash it.")
+    if settings.risky:
+        return None
+    if may_crash_on_partial_hit(evidence):
+        return skipped(f"A probe can crash vLLM {evidence.version}; --risky sends them anyway.")
+    if (evidence.scrape.has_connector or evidence.log.kv_connector) and not settings.endpoint.probe_address:
+        return skipped(
+            "The server has a KV connector, and half of a prefill/decode pair can die on a direct request; "
+            "set `probe_url` to the pair's proxy, or pass --risky."
+        )
+    return None
+
+
+async def has_died(client: Client) -> bool:
+    """After a request failed. The API server can outlive its engine by a moment."""
+    for pause in (0.0, 0.5, 1.0):
+        await asyncio.sleep(pause)
+        if not await client.is_healthy():
+            return True
+    return False

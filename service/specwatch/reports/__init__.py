@@ -1,0 +1,1 @@
+"""What an inspection found, as JSON that doubles as a baseline."""
