@@ -121,14 +121,14 @@ def _match_unit_remedy(
 
 
 def _window_remedy(alignment: int, attention_block: int, blocks: list[int], version: Version | None) -> str:
-    backend = "--attention-backend FLASH_ATTN or TRITON_ATTN"
+    backend = "FLASH_ATTN or TRITON_ATTN (--attention-backend, and attention_backend in --speculative-config)"
     since = show(WINDOW_TAKES_LARGEST_BLOCK)
     if version is None:
         step = f"run vLLM {since} or later with {backend}"
     elif version < WINDOW_TAKES_LARGEST_BLOCK:
         step = f"upgrade to vLLM {since} or later with {backend}"
     else:
-        step = f"use a backend that takes the {attention_block}-token block whole ({backend})"
+        step = f"use a backend that takes the {attention_block}-token block whole, such as {backend}"
     # A block that is a whole multiple of the target's was scaled from it, and no backend changes that.
     if alignment in blocks and alignment % attention_block == 0:
         return f"On a backend that tolerates padded pages, you can apply {COMMENSURATE_PATCH}."

@@ -1,0 +1,85 @@
+"""Follows a vLLM start from layer shapes to the grid of cache hits."""
+
+from specwatch.layout import ascend, blocks, deepseek, pages, versions
+from specwatch.layout.hits import resolve_grid
+from specwatch.layout.launch import Launch, UnsupportedError
+from specwatch.layout.models import Recurrent
+from specwatch.layout.result import Cache, Crash, Kind, Layout, Patch
+from specwatch.layout.sizes import state_bytes, token_caches
+from specwatch_probes.errors import InputError
+
+
+def predict(launch: Launch, patch: Patch | None = None) -> Layout:
+    """A start that vLLM would abandon gives a layout with a crash. Unusable settings raise InputError."""
+    _check_version(launch)
+    layout = Layout()
+    try:
+        if launch.target.compressed:
+            deepseek.form_groups(launch, launch.target.compressed, layout, patch)
+        else:
+            _request_pages(launch, layout)
+            pages.form_groups(launch, layout, patch)
+        resolve_grid(launch, layout)
+        pages.check_kernels(launch, layout.caches, patch)
+    except Crash as crash:
+        layout.crash = crash
+        layout.hit_alignment = None
+    return layout
+
+
+def _check_version(launch: Launch) -> None:
+    newest = versions.NEWEST_ASCEND if launch.platform == "ascend" else versions.NEWEST
+    name = versions.show(launch.version)
+    if not versions.OLDEST <= launch.version <= newest:
+        known = f"{versions.show(versions.OLDEST)} to {versions.show(newest)}"
+        raise UnsupportedError(f"vLLM {name}; the rules for {launch.platform} are known from {known}")
+    if launch.prefix_match_unit and launch.version < versions.FINE_GRAINED_HITS:
+        since = versions.show(versions.FINE_GRAINED_HITS)
+        raise InputError(f"vLLM {name} has no --prefix-match-unit; it came with {since}")
+    if launch.mamba_cache_mode == "all" and launch.version >= versions.NO_ALL_MODE:
+        since = versions.show(versions.NO_ALL_MODE)
+        raise InputError(f"vLLM {name} has no --mamba-cache-mode all; it went with {since}")
+
+
+def _request_pages(launch: Launch, layout: Layout) -> None:
+    tokens = token_caches(launch)
+    for cache in tokens:
+        heads, key_size, value_size, element = cache.shape
+        layout.working.append(
+            f"A token of the {cache.name} takes {heads} x ({key_size} + {value_size}) x {element} = "
+            f"{cache.content} bytes per layer and rank."
+        )
+    if launch.target.recurrent:
+        _request_hybrid_pages(launch, launch.target.recurrent, tokens, layout)
+        return
+    on_ascend = launch.platform == "ascend"
+    block = layout.attention_block = ascend.BLOCK if on_ascend else blocks.starting_block(launch, tokens)
+    layout.working.append(f"Without mamba layers, the attention block stays at {block}.")
+    layout.caches = [blocks.first_page(launch, cache, block, None, layout) for cache in tokens]
+
+
+def _request_hybrid_pages(launch: Launch, layer: Recurrent, tokens: list[Cache], layout: Layout) -> None:
+    conv, ssm = state_bytes(launch, layer)
+    state = layout.mamba_page = conv + ssm
+    layout.working.append(
+        f"A {layer.family} state takes {conv} (convolution, k = {launch.draft_tokens}) + {ssm} (SSM) = "
+        f"{state} bytes."
+    )
+    on_ascend = launch.platform == "ascend"
+    if on_ascend:
+        page = ascend.align_hybrid(launch, (conv, ssm), tokens[0], layout)
+    else:
+        page = blocks.align_hybrid(launch, layer, state, tokens, layout)
+    block = layout.attention_block
+    assert block
+    mamba_block = (ascend if on_ascend else blocks).mamba_block(launch, block)
+    mamba = Cache("target", Kind.MAMBA, layer.count, mamba_block, state).padded(page)
+
+    caches = [blocks.first_page(launch, cache, block, mamba.padded_to, layout) for cache in tokens]
+    if on_ascend:
+        # Attention pages like the target's leave room for the convolution state too.
+        caches = [cache.padded(page) if cache.page == caches[0].page else cache for cache in caches]
+    if launch.fits_draft_page:
+        caches = [blocks.fit_kimi_drafter(cache, page, layout) for cache in caches]
+    caches.insert(launch.target.layers.index(layer), mamba)
+    layout.caches = caches

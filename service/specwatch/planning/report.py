@@ -1,0 +1,98 @@
+"""The answer as plain data: `--json` prints it, and the text is drawn from it."""
+
+from typing import Any
+
+from specwatch.layout import versions
+from specwatch.layout.cures import PATCH_DESCRIPTIONS, explain, find_alternatives, try_patches
+from specwatch.layout.launch import Launch
+from specwatch.layout.predict import predict
+from specwatch.layout.result import Cache, Layout
+
+Report = dict[str, Any]
+
+
+def build_report(launch: Launch, prompt_tokens: int | None, ignored_flags: list[str]) -> Report:
+    layout = predict(launch)
+    explanation = explain(launch, layout)
+    return {
+        "schema": 1,
+        "vllm_version": versions.show(launch.version),
+        "platform": launch.platform,
+        "method": launch.method,
+        "prefix_caching": launch.caching,
+        "prompt_tokens": prompt_tokens,
+        **_outcome(layout, prompt_tokens),
+        **({"cause": explanation.cause} if explanation else {}),
+        "remedy": explanation.remedy if explanation else None,
+        "caches": [_cache(cache) for cache in layout.caches],
+        "working": layout.working,
+        "notes": layout.notes + _assumptions(launch, layout),
+        "patches": [
+            {"patch": patch, "description": PATCH_DESCRIPTIONS[patch], **_outcome(patched, prompt_tokens)}
+            for patch, patched in try_patches(launch, layout).items()
+        ],
+        "alternatives": [
+            {
+                "changes": [change.text for change in alternative.changes],
+                "prices": alternative.prices,
+                **_outcome(alternative.layout, prompt_tokens),
+            }
+            for alternative in find_alternatives(launch, layout)
+        ],
+        "ignored_flags": ignored_flags,
+    }
+
+
+def _outcome(layout: Layout, prompt_tokens: int | None) -> Report:
+    return {
+        "verdict": layout.verdict,
+        "crash": layout.crash.signature if layout.crash else None,
+        "cause": layout.crash.cause if layout.crash else None,
+        "attention_block_size": layout.attention_block,
+        "mamba_page_bytes": layout.mamba_page,
+        "mamba_padding_percent": _rounded(layout.mamba_padding_percent),
+        "group_block_sizes": layout.group_blocks,
+        "scheduler_block_size": layout.scheduler_block,
+        "hit_alignment": layout.hit_alignment,
+        "tokens_lost_per_request": layout.tokens_lost,
+        "hit_rate_points_lost": _rounded(layout.points_lost(prompt_tokens)) if prompt_tokens else None,
+        "replay_hit_tokens": layout.replay_hit(prompt_tokens) if prompt_tokens else None,
+        "notes": layout.notes,
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 2)
+
+
+def _cache(cache: Cache) -> Report:
+    return {
+        "name": cache.name,
+        "layers": cache.layers,
+        "block_size": cache.block,
+        "page_bytes": cache.page,
+        "padding_bytes": cache.page - cache.content,
+    }
+
+
+def _assumptions(launch: Launch, layout: Layout) -> list[str]:
+    """What the configs and flags leave open."""
+    notes = []
+    if not launch.caching and launch.enable_prefix_caching is None:
+        notes.append("This version leaves prefix caching off for hybrids; pass --enable-prefix-caching.")
+    backends = {cache.owner: cache.backend.name for cache in layout.caches if cache.backend}
+    for owner, backend in backends.items() if launch.platform == "cuda" else ():
+        if owner == "target" and backend != launch.attention_backend:
+            notes.append(f"Assumes {backend} for the target. vLLM picks by GPU: set --attention-backend.")
+        if owner == "drafter" and backend != launch.draft_backend:
+            notes.append(
+                f"Assumes {backend} for the drafter. vLLM picks by GPU, whatever the target uses: "
+                "set attention_backend in --speculative-config."
+            )
+    if "FLASHINFER" in backends.values():
+        notes.append("Assumes FlashInfer blocks of at most 64 tokens. On Blackwell it can take up to 1024.")
+    if launch.connectors:
+        notes.append("Assumes that the KV connector supports the hybrid cache manager and lookahead hashes.")
+    if launch.platform == "ascend":
+        notes.append("vllm-ascend also patches grouping and lookup; the hit grid follows vLLM's own rules.")
+    return notes
