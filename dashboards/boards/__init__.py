@@ -1,0 +1,1 @@
+"""Grafana dashboards, one module for each, built from shared panels and queries."""
