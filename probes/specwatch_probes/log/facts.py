@@ -10,14 +10,18 @@ class LoggedDrafting:
     # Verification steps. No line states them, so they are worked out from the logged rates.
     drafts: int
     drafted: int
-    # Draft tokens that reached the output: neither the bonus token nor any after a rejection.
+    # As logged. V0 also counts tokens after a rejection, so take `accept_length` over a sum of your own.
     accepted: int
     # Steps that accepted more than `position` tokens. Empty on V0, which does not log them.
     by_position: tuple[int, ...] = ()
+    # Tokens that reached the output. Only V0 logs them.
+    emitted: int | None = None
 
     @property
     def accept_length(self) -> float:
         """Tokens per step. The reader gives None in place of a pool with no drafts."""
+        if self.emitted is not None:
+            return self.emitted / self.drafts
         return 1 + self.accepted / self.drafts
 
 

@@ -1,0 +1,86 @@
+"""Turns chunks of a log file into blocks of whole, plain lines."""
+
+import json
+import re
+from codecs import BOM_UTF8
+
+from specwatch_probes.errors import InputError
+
+# A logged prompt of a million tokens, with their ids, is about 12 MiB.
+MAX_LINE_BYTES = 32 << 20
+
+_TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_JSON_LINE = re.compile(rb'^\{".*\n', re.MULTILINE)
+
+
+class _Buffer:
+    """Holds back the line that has not ended yet."""
+
+    def __init__(self) -> None:
+        self.pending = bytearray()
+        self._refused = False
+
+    def whole_lines(self, chunk: bytes) -> bytes:
+        # A progress bar ends its line with a bare CR. CRLF becomes a blank line, which means nothing.
+        chunk = chunk.replace(b"\r", b"\n")
+        if self._refused:
+            _, newline, chunk = chunk.partition(b"\n")
+            self._refused = not newline
+        end = chunk.rfind(b"\n") + 1
+        if end:
+            block = b"".join((self.pending, memoryview(chunk)[:end]))
+            self.pending = bytearray(chunk[end:])
+            return block
+        self.pending += chunk
+        if len(self.pending) > MAX_LINE_BYTES:
+            self.pending, self._refused = bytearray(), True
+            raise InputError(f"the log has a line of more than {MAX_LINE_BYTES >> 20} MiB: is it a text log?")
+        return b""
+
+
+class Lines:
+    """The lines of one file, without colour codes, a BOM or JSON around them."""
+
+    def __init__(self) -> None:
+        self._stored = _Buffer()
+        # Docker cuts a long line into several records, so lines are joined again once unwrapped.
+        self._written = _Buffer()
+        self._at_start = True
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._at_start and not self._stored.pending:
+            # Truncating a file under a writer that does not append leaves a hole of zeros.
+            chunk = chunk.lstrip(b"\0")
+        block = self._stored.whole_lines(chunk)
+        if block and self._at_start:
+            block, self._at_start = block.removeprefix(BOM_UTF8), False
+        if b"{" in block and b'{"' in block:
+            block = _JSON_LINE.sub(lambda line: _unwrap(line[0]), block)
+        return _plain(self._written.whole_lines(block))
+
+    def rest(self) -> bytes:
+        """What stands after the last line end of the file. It may be cut anywhere."""
+        last = bytes(self._stored.pending).removeprefix(BOM_UTF8)
+        if last.startswith(b'{"'):
+            last = _unwrap(last).replace(b"\r", b"\n")
+        return _plain(bytes(self._written.pending) + last)
+
+
+def _plain(block: bytes) -> bytes:
+    return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block
+
+
+def _unwrap(line: bytes) -> bytes:
+    """The text in a record of Docker's json-file driver, or of vLLM's own JSON formatter."""
+    try:
+        record = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return b""
+    if "log" in record:
+        return str(record["log"]).encode(errors="replace")
+    module = str(record.get("name", "")).rpartition(".")[2]
+    # Only the level, the process and the module are ever read from a header.
+    header = f"(Process pid={record.get('process', 0)}) {record.get('levelname', 'INFO')} "
+    header += f"01-01 00:00:00 [{module}.py:0] "
+    text = f"{record.get('message', '')}\n{record.get('exc_info', '')}" if module else ""
+    return "".join(f"{header[:200]}{part}\n" for part in text.split("\n") if part).encode(errors="replace")
