@@ -68,6 +68,7 @@ class LaunchLineCommand(click.Command):
 @click.pass_context
 def plan(
     ctx: click.Context,
+    /,
     target: str | None,
     model: str | None,
     prompt_tokens: int | None,

@@ -39,7 +39,8 @@ class Alternative:
 
     @property
     def prices(self) -> list[str]:
-        return [change.price for change in self.changes if change.price]
+        prices = [change.price for change in self.changes if change.price]
+        return prices + [f"the {cache.name}'s page is mostly padding" for cache in self.layout.mostly_padding]
 
 
 def explain(launch: Launch, layout: Layout) -> Explanation | None:

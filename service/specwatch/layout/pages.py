@@ -11,9 +11,7 @@ from specwatch.layout.result import GROUPED_QUERY, Cache, Crash, Kind, Layout, P
 
 def form_groups(launch: Launch, layout: Layout, patch: Patch | None) -> None:
     if launch.disable_hybrid_kv_cache_manager:
-        layout.caches = _windows_as_full(layout.caches)
-        if not _is_one_group(layout.caches):
-            raise Crash("hybrid-manager", "These layers cannot share a group without the hybrid manager.")
+        layout.caches = _without_hybrid_manager(layout.caches)
     if _is_one_group(layout.caches):
         layout.group_blocks = [layout.caches[0].block]
         return
@@ -56,6 +54,16 @@ def _windows_as_full(caches: list[Cache]) -> list[Cache]:
         replace(cache.with_block(full.block), kind=Kind.FULL, window=None) if full and cache.window else cache
         for cache in caches
     ]
+
+
+def _without_hybrid_manager(caches: list[Cache]) -> list[Cache]:
+    as_full = _windows_as_full(caches)
+    windows = {cache.window for cache in caches if cache.window}
+    # Beside MLA layers, vLLM never gets as far as comparing the windows.
+    windows_clash = len(windows) > 1 and not any(cache.kind is Kind.MLA for cache in caches)
+    if windows_clash or not _is_one_group(as_full):
+        raise Crash("hybrid-manager", "These layers cannot share one group without the hybrid manager.")
+    return as_full
 
 
 def _unify(launch: Launch, layout: Layout, patch: Patch | None) -> list[Cache]:

@@ -104,6 +104,11 @@ class Layout:
         return "no-hits" if self.never_hits else "sound"
 
     @property
+    def mostly_padding(self) -> list[Cache]:
+        """Attention caches that fill under a quarter of each page, and so hold far fewer tokens."""
+        return [cache for cache in self.caches if cache.backend and cache.page > 4 * cache.content]
+
+    @property
     def tokens_lost(self) -> int | None:
         return tokens_lost(self.hit_alignment, self.drops_last_block) if self.hit_alignment else None
 

@@ -55,7 +55,7 @@ def _as_loaded(launch: Launch, drafter: Model) -> Model:
         raise UnsupportedError("a drafter with mamba or compressed layers")
     layers = drafter.attention
     if launch.method == "dflash" and launch.version < versions.DFLASH_WINDOWS:
-        layers = [replace(layer, window=None) for layer in layers]
+        layers = [replace(layers[0], window=None, count=sum(layer.count for layer in layers))]
     if len(launch.target.layers) == 1:
         # A window that all of the target's layers share becomes the default of the whole server.
         default = launch.target.attention[0].window

@@ -14,7 +14,7 @@ def render(report: Report) -> str:
     lines = [
         f"vLLM {report['vllm_version']} on {report['platform']}, {speculation}, prefix caching {caching}"
     ]
-    lines += ["", _summary(report).capitalize()]
+    lines += ["", f"Verdict: {_summary(report)}"]
     for sentence in filter(None, (report["cause"], report["remedy"])):
         lines += textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
     lines += _table(report) + _figures(report)
@@ -29,7 +29,7 @@ def render(report: Report) -> str:
 
 def _summary(outcome: Report) -> str:
     if outcome["crash"]:
-        return f"crash: {outcome['crash']}"
+        return f"crash ({outcome['crash']})"
     if outcome["hit_alignment"] is None:
         return f"starts with attention block {outcome['attention_block_size']}, and caches no prefixes"
     return (

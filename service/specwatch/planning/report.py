@@ -26,7 +26,7 @@ def build_report(launch: Launch, prompt_tokens: int | None, ignored_flags: list[
         "remedy": explanation.remedy if explanation else None,
         "caches": [_cache(cache) for cache in layout.caches],
         "working": layout.working,
-        "notes": layout.notes + _assumptions(launch, layout),
+        "notes": layout.notes + _caveats(launch, layout),
         "patches": [
             {"patch": patch, "description": PATCH_DESCRIPTIONS[patch], **_outcome(patched, prompt_tokens)}
             for patch, patched in try_patches(launch, layout).items()
@@ -75,9 +75,12 @@ def _cache(cache: Cache) -> Report:
     }
 
 
-def _assumptions(launch: Launch, layout: Layout) -> list[str]:
-    """What the configs and flags leave open."""
-    notes = []
+def _caveats(launch: Launch, layout: Layout) -> list[str]:
+    """What the verdict does not show, and what the configs and flags leave open."""
+    notes = [
+        f"The {cache.name}'s page is mostly padding, which wastes KV memory."
+        for cache in layout.mostly_padding
+    ]
     if not launch.caching and launch.enable_prefix_caching is None:
         notes.append("This version leaves prefix caching off for hybrids; pass --enable-prefix-caching.")
     backends = {cache.owner: cache.backend.name for cache in layout.caches if cache.backend}

@@ -1,0 +1,50 @@
+import pytest
+
+from specwatch.layout.grid import explain_blowup, is_blowup, predict_alignment
+
+
+@pytest.mark.parametrize(
+    ("alignment", "block", "expected"),
+    [(13824, 1536, True), (1152, 384, True), (4480, 2240, False), (512, 16, False), (384, 1536, False)],
+)
+def test_blowup(alignment, block, expected):
+    assert is_blowup(alignment, block) is expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, 384),
+        ({"version": None}, 384),
+        ({"prefix_match_unit": 128}, 128),
+        ({"version": (0, 25)}, 13824),
+        ({"mamba_block": None}, 13824),
+        ({"fine_grained_disabled": True}, 13824),
+    ],
+)
+def test_alignment(changes, expected):
+    facts = {
+        "version": (0, 32),
+        "mamba_block": 1536,
+        "prefix_match_unit": None,
+        "fine_grained_disabled": False,
+    }
+    assert predict_alignment([1536, 1536, 3456], **facts | changes) == expected
+
+
+def test_remedy_suits_what_is_known():
+    def remedy(version, disabled):
+        return explain_blowup(
+            alignment=13824,
+            attention_block=1536,
+            group_blocks=None,
+            version=version,
+            has_mamba=True,
+            fine_grained_disabled=disabled,
+        ).remedy
+
+    assert "upgrade to vLLM 0.30" in remedy((0, 29), True)
+    assert "upgrade" not in remedy((0, 32), True).lower()
+    assert "--prefix-match-unit" not in remedy((0, 32), True)
+    assert "Upgrade to vLLM 0.26 or later and pass --prefix-match-unit 128" in remedy((0, 23), None)
+    assert "52804" in remedy(None, None)
