@@ -73,8 +73,7 @@ class Prober:
 
     @property
     def hit_gcd(self) -> int:
-        gcds = self.observer.meter.hit_gcd
-        return gcds.get(self.engine, 0) if self.engine else math.gcd(*gcds.values())
+        return self.observer.meter.gcd_of_hits(self.engine)
 
     @property
     def tokens_left(self) -> int:

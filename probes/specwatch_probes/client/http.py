@@ -32,6 +32,8 @@ class HttpClient:
             # A proxy named in the environment would be sent the key.
             trust_env=False,
             timeout=None,
+            # vLLM closes a connection after 5 idle seconds, just when the next scrape would reuse it.
+            limits=httpx.Limits(keepalive_expiry=2.0),
             # Compression costs both sides more than it saves next door, and hides an answer's size.
             headers={"Accept-Encoding": "identity", "User-Agent": "specwatch"},
         )

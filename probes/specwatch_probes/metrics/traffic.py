@@ -18,10 +18,13 @@ class TrafficMeter:
         self.last: Scrape | None = None
         self.restarts = 0
         # Every hit is a multiple of the grid, so this is one too. 0 until there has been a hit.
-        self.hit_gcd: dict[str, int] = {}
+        self._hit_gcds: dict[str, int] = {}
         # Start times that have been replaced. One that comes back is another process behind the same URL.
         self._former_starts: deque[float] = deque(maxlen=64)
         self.saw_replicas = False
+
+    def gcd_of_hits(self, engine: str | None = None) -> int:
+        return self._hit_gcds.get(engine, 0) if engine else gcd(*self._hit_gcds.values())
 
     def observe(self, scrape: Scrape, less_probe: Subtraction | None = None) -> Window:
         """What users did since the last scrape; nothing for the first."""
@@ -29,7 +32,7 @@ class TrafficMeter:
         gained = None if last is None else self._gain(last, scrape)
         if gained is None:
             totals = scrape.totals
-            self.hit_gcd = {rank: counters.hits for rank, counters in totals.items()}
+            self._hit_gcds = {rank: counters.hits for rank, counters in totals.items()}
             if last is None:
                 return {}
             self.restarts += 1
@@ -38,7 +41,7 @@ class TrafficMeter:
                 self._former_starts.append(last.started)
             return {} if less_probe or self.saw_replicas else totals
         for rank, counters in gained.items():
-            self.hit_gcd[rank] = gcd(self.hit_gcd.get(rank, 0), counters.hits)
+            self._hit_gcds[rank] = gcd(self._hit_gcds.get(rank, 0), counters.hits)
         if less_probe:
             return {rank: less_probe(rank, counters) for rank, counters in gained.items()}
         return gained

@@ -38,7 +38,7 @@ class TextRun:
     excerpt: str
     prompt_tokens: int
     step_seconds: float | None
-    # The same prompt went as badly before it was cached.
+    # The target left the pattern even before this prompt was cached.
     bad_when_cold: bool = False
 
 
@@ -95,22 +95,14 @@ async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[Te
             break
     if not sent.hit.most:
         return [], None
-    warm = _read(prober, prepared, sent)
-    return [replace(warm, bad_when_cold=_as_bad(cold, warm))], prepared
+    # What goes wrong before the hit as well is down to the prompt's length, or to the model.
+    warm = replace(_read(prober, prepared, sent), bad_when_cold=cold.outcome != "followed")
+    accepted, rejected = cold.drafting.trials() if cold.drafting else (0, 0)
+    return [replace(warm, drafting=None) if accepted < 3 * rejected else warm], prepared
 
 
 async def send_prepared(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> TextRun:
     return _read(prober, prepared, await prober.send(prepared.request, expected_hit=expected_hit))
-
-
-def _as_bad(cold: TextRun, warm: TextRun) -> bool:
-    """Then the prompt's length is to blame, or the model, and not the hit."""
-    if cold.outcome != "followed":
-        return True
-    if not (cold.drafting and warm.drafting):
-        return False
-    accepted, rejected = cold.drafting.trials()
-    return accepted < 1.5 * rejected
 
 
 def _output_tokens(prober: Prober) -> int:

@@ -15,28 +15,34 @@ from specwatch.checks import (
     slowdown,
 )
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.result import CheckId, Need, Result
+from specwatch.checks.result import CheckId, Need, ProbeKind, Result
+
+_TEXTS: tuple[ProbeKind, ...] = ("cold", "sampled", "batched", "warm", "long-lived", "long-context")
 
 
 class Check(NamedTuple):
     judge: Callable[[Evidence], Result | Need]
+    # The probes whose transcripts back its findings.
+    probes: tuple[ProbeKind, ...]
     # One fault is one finding: the check is skipped when one of these has regressed.
     explained_by: tuple[CheckId, ...] = ()
 
 
 # The crash comes first, since its probe decides whether any other is safe; then the two cheap, grave ones.
 CHECKS: dict[CheckId, Check] = {
-    "crash": Check(crash.judge),
-    "accept-collapse": Check(accept_collapse.judge),
-    "block-blowup": Check(block_blowup.judge),
-    "cache-miss": Check(cache_miss.judge, ("block-blowup",)),
-    "accept-conditional": Check(accept_conditional.judge, ("accept-collapse",)),
-    "output-corruption": Check(output_corruption.judge),
+    "crash": Check(crash.judge, ("partial-hit",)),
+    "accept-collapse": Check(accept_collapse.judge, ("cold",)),
+    "block-blowup": Check(block_blowup.judge, ("grid",)),
+    "cache-miss": Check(cache_miss.judge, ("grid", "reuse"), ("block-blowup",)),
+    "accept-conditional": Check(accept_conditional.judge, _TEXTS, ("accept-collapse",)),
+    "output-corruption": Check(output_corruption.judge, _TEXTS),
     "accept-regression": Check(
-        accept_regression.judge, ("accept-collapse", "accept-conditional", "output-corruption")
+        accept_regression.judge, ("fixed",), ("accept-collapse", "accept-conditional", "output-corruption")
     ),
     "slowdown": Check(
-        slowdown.judge, ("accept-collapse", "accept-conditional", "accept-regression", "output-corruption")
+        slowdown.judge,
+        ("fixed",),
+        ("accept-collapse", "accept-conditional", "accept-regression", "output-corruption"),
     ),
-    "hit-rate-drop": Check(hit_rate_drop.judge, ("block-blowup", "cache-miss")),
+    "hit-rate-drop": Check(hit_rate_drop.judge, ("canary",), ("block-blowup", "cache-miss")),
 }

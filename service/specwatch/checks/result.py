@@ -52,6 +52,8 @@ class Need:
     engine: str | None = None
     text: Text | None = None
     not_before: float = 0.0
+    # Its measurement replaces the earlier ones of its kind, and does not add to them.
+    afresh: bool = False
 
 
 def skipped(reason: str) -> Result:

@@ -23,6 +23,13 @@ data_dir_option = click.option(
     default=lambda: Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "specwatch",
     help="Where history is kept.  [default: $XDG_STATE_HOME/specwatch]",
 )
+server_name_option = click.option("--server", metavar="NAME", help="One server, by its `server` label.")
+
+
+def listen_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    host = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+    port = click.option("--port", type=click.IntRange(0, 65_535), default=8147, show_default=True)
+    return host(port(command))
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,14 @@ from specwatch.inspection.judging import judge_all
 from specwatch.inspection.probing import Figures, forget, run_probe
 from specwatch.inspection.safety import has_died, reason_not_to_probe
 from specwatch_probes.client.protocol import Client
-from specwatch_probes.errors import AsleepError, BudgetSpentError, BusyError, RejectedError, SpecwatchError
+from specwatch_probes.errors import (
+    AsleepError,
+    BudgetSpentError,
+    BusyError,
+    RejectedError,
+    ServerError,
+    SpecwatchError,
+)
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.metrics.traffic import Window
 from specwatch_probes.observer import Observer
@@ -23,6 +30,8 @@ from specwatch_probes.prober import Cost, Prober
 
 # In `serve`, the wait before a probe that could not go is tried again. It doubles with each failure.
 RETRY_SECONDS, LONGEST_RETRY_SECONDS = 15.0, 900.0
+# A balancer can pick the same replica many times running.
+REPLICAS_HOLD_SECONDS = 120.0
 FIRST_RELEASE_WITH_SALT = (0, 10, 0)
 
 
@@ -52,6 +61,7 @@ class Inspector:
         self._selected = selected
         self._restarts_seen = -1
         self._identified = False
+        self._replicas_until = 0.0
         self._failures = 0
         self._retry_at = 0.0
         self._obstacles: dict[ProbeKind, tuple[float, Result]] = {}
@@ -61,6 +71,8 @@ class Inspector:
         client = self.observer.client
         try:
             await self.observer.scrape()
+            if asyncio.get_running_loop().time() < self._replicas_until:
+                raise ServerError("several replicas answer at this URL: give the address of one vLLM server")
             if not self._identified:
                 evidence = self.evidence
                 evidence.served_version = await client.version()
@@ -94,6 +106,11 @@ class Inspector:
         self._journal.judged()
         return min(needs, key=lambda need: max(need.not_before, now), default=None) if self.ready else None
 
+    def give_up(self, reason: str) -> None:
+        """Leaves no verdict standing, until the next judgement that works."""
+        self.results = dict.fromkeys(self._selected, Result("unknown", reason))
+        self._journal.judged()
+
     async def probe(self, need: Need, purpose: Purpose) -> bool:
         """Whether it was sent and answered. If not, the evidence says why."""
         clock, evidence = asyncio.get_running_loop().time, self.evidence
@@ -116,7 +133,7 @@ class Inspector:
         error, died = "cancelled", False
         self._journal.probe_began(need)
         try:
-            figures = await run_probe(prober, need, evidence, self.settings, afresh=purpose != "verdict")
+            figures = await run_probe(prober, need, evidence, self.settings)
             error, self._failures, self.probe_failure = "", 0, None
         except (BudgetSpentError, BusyError, AsleepError) as obstacle:
             error = str(obstacle)
@@ -184,8 +201,10 @@ class Inspector:
         if meter.restarts != self._restarts_seen:
             self._restarts_seen = meter.restarts
             self._start_again(now)
+            if meter.saw_replicas:
+                self._replicas_until = now + REPLICAS_HOLD_SECONDS
         self.evidence.scrape = scrape
-        self.evidence.hit_gcd = math.gcd(*meter.hit_gcd.values())
+        self.evidence.hit_gcd = meter.gcd_of_hits()
         self.evidence.users.add(now, window)
         self._journal.traffic(window)
 

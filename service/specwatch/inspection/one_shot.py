@@ -1,7 +1,6 @@
 """One inspection from start to end, of a live server or of saved files."""
 
 import asyncio
-import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -151,6 +150,6 @@ def _read_metrics(evidence: Evidence, paths: Sequence[Path]) -> None:
                 pages += 1
         if pages == pages_before:
             raise InputError(f"the metrics file {path} holds no vLLM engine series, or is not UTF-8 text")
-    evidence.scrape, evidence.hit_gcd = meter.last, math.gcd(*meter.hit_gcd.values())
+    evidence.scrape, evidence.hit_gcd = meter.last, meter.gcd_of_hits()
     if meter.last and pages == 1:
         evidence.users.add(None, meter.last.totals)

@@ -38,10 +38,7 @@ def forget(evidence: Evidence, need: Need) -> None:
             evidence.attempts.pop((condition, need.engine), None)
 
 
-async def run_probe(
-    prober: Prober, need: Need, evidence: Evidence, settings: ServerSettings, *, afresh: bool
-) -> Figures:
-    """With `afresh`, the new measurement replaces the earlier ones, but only once it has been made."""
+async def run_probe(prober: Prober, need: Need, evidence: Evidence, settings: ServerSettings) -> Figures:
     match need.probe:
         case "grid":
             return await _grid(prober, evidence)
@@ -51,7 +48,7 @@ async def run_probe(
             before = evidence.baseline.probes.reuse if evidence.baseline else None
             length = before.prompt_tokens if before else reuse_length(evidence.grids[need.engine])
             reuse = await measure_reuse(prober, length)
-            evidence.reuses = [reuse] if afresh else [*evidence.reuses, reuse]
+            evidence.reuses = [reuse] if need.afresh else [*evidence.reuses, reuse]
         case "canary":
             await _canary(prober, evidence)
         case "partial-hit":
@@ -59,7 +56,7 @@ async def run_probe(
         case condition:
             assert need.text
             runs = await _text_runs(prober, condition, need.text, evidence, settings)
-            if afresh:
+            if need.afresh:
                 forget(evidence, need)
             return _record_text(prober, evidence, condition, Attempt(_now(), need.text, runs))
     return {}

@@ -21,7 +21,7 @@ _HEALTHY = Profile(
     groups=(Group(1536), Group(1536, "mamba"), Group(1536, "window")),
     eagle_block_drop=False,
     kv_capacity_tokens=8_000_000,
-    step_seconds=0.004,
+    step_seconds=0.003,
     prefill_tokens_per_second=500_000,
     traffic=Steady(
         users=6, accept_length=4.2, prefix_tokens=69_000, prefixes=4, fresh_tokens=1000, output_tokens=800

@@ -54,7 +54,7 @@ def control_after(evidence: Evidence, at: float, text: Text) -> Need | None:
     engine = evidence.engines[0]
     if evidence.attempts[("cold", engine)][-1].at > at or evidence.refusal("cold"):
         return None
-    return Need("cold", engine, text)
+    return Need("cold", engine, text, afresh=True)
 
 
 def only_digressed(runs: list[TextRun]) -> bool:

@@ -1,0 +1,1 @@
+"""What specwatch remembers across restarts, in SQLite."""

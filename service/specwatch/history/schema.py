@@ -1,0 +1,38 @@
+"""The history file's format. Every later release must open it, so a change needs a migration and a test."""
+
+FORMAT_VERSION = 1
+
+# Times are Unix seconds. Rows are in the order that they were written, whatever the clock did.
+TABLES = """
+CREATE TABLE IF NOT EXISTS windows (
+    server TEXT NOT NULL, at REAL NOT NULL,
+    drafts INTEGER, drafted INTEGER, accepted INTEGER, accepted_by_position TEXT,
+    prompt_tokens INTEGER, cached_tokens INTEGER, requests INTEGER
+);
+CREATE TABLE IF NOT EXISTS figures (server TEXT NOT NULL, at REAL NOT NULL, name TEXT, value REAL);
+CREATE TABLE IF NOT EXISTS probes (
+    server TEXT NOT NULL, at REAL NOT NULL, kind TEXT, engine TEXT,
+    seconds REAL, prompt_tokens INTEGER, output_tokens INTEGER, error TEXT, transcript TEXT
+);
+CREATE TABLE IF NOT EXISTS verdicts (
+    server TEXT NOT NULL, at REAL NOT NULL, check_id TEXT, state TEXT, verdict TEXT, transcript TEXT
+);
+CREATE TABLE IF NOT EXISTS starts (
+    server TEXT NOT NULL, at REAL NOT NULL, started REAL, model TEXT, version TEXT, k INTEGER
+);
+CREATE TABLE IF NOT EXISTS baselines (
+    server TEXT NOT NULL, at REAL NOT NULL, self_made INTEGER, retired INTEGER, report TEXT
+);
+CREATE TABLE IF NOT EXISTS state (server TEXT NOT NULL, key TEXT, value TEXT, PRIMARY KEY (server, key));
+"""
+
+# Per server. The bound is on rows and not on age, so that a jump of the clock cannot erase anything.
+MOST_ROWS = {
+    "windows": 60_000,
+    "figures": 60_000,
+    "probes": 5_000,
+    "verdicts": 5_000,
+    "starts": 2_000,
+    "baselines": 50,
+}
+INDEXES = "".join(f"CREATE INDEX IF NOT EXISTS {table}_by_server ON {table} (server);" for table in MOST_ROWS)

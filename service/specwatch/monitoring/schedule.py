@@ -1,0 +1,89 @@
+"""When each measurement is repeated, on a server that gives no cause for concern."""
+
+from collections.abc import Iterator, Mapping
+from random import Random
+from typing import NamedTuple
+
+from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.conditions import CONDITIONS
+from specwatch.checks.result import Need, ProbeKind
+
+
+class Routine(NamedTuple):
+    shortest_interval: float
+    # Its part of the routine budget. On a slow server the interval grows until the probe fits in that.
+    weight: float
+
+
+ROUTINES: dict[ProbeKind, Routine] = {
+    "cold": Routine(300, 0.15),
+    "fixed": Routine(1800, 0.58),
+    "sampled": Routine(1800, 0.03),
+    "batched": Routine(3600, 0.03),
+    "warm": Routine(3600, 0.04),
+    "long-lived": Routine(1800, 0.03),
+    "grid": Routine(1800, 0.06),
+    "reuse": Routine(7200, 0.03),
+    "long-context": Routine(21_600, 0.04),
+}
+JITTER = 0.2
+RETRY_SECONDS = 120.0
+
+_Topic = tuple[ProbeKind, str | None]
+
+
+class Schedule:
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        # When each was last tried, and the factor on its next interval.
+        self._last: dict[_Topic, tuple[float, float]] = {}
+        self._retry_at: dict[_Topic, float] = {}
+
+    def ran(self, kind: ProbeKind, engine: str | None, now: float) -> None:
+        self._last[kind, engine] = (now, 1 + self._random.random() * JITTER)
+
+    def postpone(self, need: Need, now: float) -> None:
+        self._retry_at[need.probe, need.engine] = now + RETRY_SECONDS
+
+    def is_postponed(self, need: Need, now: float) -> bool:
+        return now < self._retry_at.get((need.probe, need.engine), now)
+
+    def seconds_since(self, need: Need, now: float) -> float:
+        return now - self._last.get((need.probe, need.engine), (now, 1))[0]
+
+    def next(
+        self, evidence: Evidence, durations: Mapping[ProbeKind, float], share: float
+    ) -> tuple[float, Need] | None:
+        """The repeat that is due first, and when."""
+        due = []
+        for need in repeatable_probes(evidence):
+            topic, routine = (need.probe, need.engine), ROUTINES[need.probe]
+            engines = len(evidence.engines) if need.probe in ("cold", "grid") else 1
+            affordable = durations.get(need.probe, 0.0) * engines / (share * routine.weight)
+            last, factor = self._last.setdefault(topic, (evidence.now, 1.0))
+            at = last + max(routine.shortest_interval, affordable) * factor
+            due.append((max(at, self._retry_at.get(topic, at)), need))
+        return min(due, key=lambda each: each[0], default=None)
+
+
+def repeatable_probes(evidence: Evidence) -> list[Need]:
+    return [need for need in _measured(evidence) if not evidence.refusal(need.probe)]
+
+
+def _measured(evidence: Evidence) -> Iterator[Need]:
+    text, first = evidence.followed_text, evidence.engines[0]
+    for engine in evidence.engines:
+        if attempts := evidence.attempts.get(("cold", engine)):
+            yield Need("cold", engine, text or attempts[0].text, afresh=True)
+        if engine in evidence.grids:
+            yield Need("grid", engine, afresh=True)
+    hits = first in evidence.grids and evidence.grids[first].alignment
+    for condition in CONDITIONS if text else ():
+        if (condition, first) in evidence.attempts and (hits or condition != "warm"):
+            yield Need(condition, first, text, afresh=True)
+    if evidence.long_lived:
+        yield Need("long-lived", first, evidence.long_lived.text, afresh=True)
+    if evidence.reuses and hits:
+        yield Need("reuse", first, afresh=True)
+    if evidence.rounds:
+        yield Need("fixed", first)

@@ -1,0 +1,1 @@
+"""What `serve` answers over HTTP. Nothing here changes state or sends a probe."""
