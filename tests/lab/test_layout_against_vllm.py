@@ -19,7 +19,7 @@ pytestmark = pytest.mark.lab
 FULL, WINDOW, STATE = "full_attention", "sliding_attention", "linear_attention"
 # The function of vLLM that raises, and our name for that refusal.
 REFUSALS = {
-    "unify_kv_cache_spec_page_size": "page-unify",
+    "unify_kv_cache_spec_page_size": "page-indivisible",
     "resolve_kv_cache_block_sizes": "prefix-match-unit",
     "_promote_local_kv_cache_specs": "hybrid-manager",
     "merge_window_sizes": "hybrid-manager",

@@ -62,7 +62,7 @@ def test_narrow_window_drafter_blows_the_grid_up(plan):
     assert (grid(patched), patched["tokens_lost_per_request"]) == (([1536] * 3, 1536, 1536), 768)
     assert stock["alternatives"][0]["changes"] == ["upgrade to vLLM 0.30"]
 
-    assert plan(KIMI, f"{flags} 0.27", WINDOW_DRAFTER)["crash"] == "fine-grained-window"
+    assert plan(KIMI, f"{flags} 0.27", WINDOW_DRAFTER)["crash"] == "window-partial-hit"
     assert grid(plan(KIMI, f"{flags} 0.30", WINDOW_DRAFTER)) == ([1536] * 3, 1536, 1536)
     fixed_kernel = plan(KIMI, f"""{flags} 0.36 -sc '{{"attention_backend": "FLASHINFER"}}'""", WINDOW_DRAFTER)
     assert fixed_kernel["hit_alignment"] == 13824

@@ -3,13 +3,16 @@
 from math import lcm
 
 from specwatch.layout import versions
-from specwatch.layout.launch import Launch
+from specwatch.layout.launch import Launch, UnsupportedError
 from specwatch.layout.models import Recurrent
 from specwatch.layout.result import GROUPED_QUERY, Cache, Crash, Kind, Layout
 from specwatch.layout.sizes import kv_bytes, kv_dtype
 from specwatch_probes.errors import InputError
 
 KIMI_DRAFT_STEP = 64
+# Far above any real layout. Beyond these, the searches for a block would take long.
+LARGEST_BLOCK = 1 << 17
+LARGEST_PAGE = 1 << 30
 
 
 def round_up(value: int, step: int) -> int:
@@ -93,6 +96,11 @@ def mamba_block(launch: Launch, attention_block: int) -> int:
 
 def first_page(launch: Launch, cache: Cache, block: int, hybrid_page: int | None, layout: Layout) -> Cache:
     """An attention layer's own choice. `hybrid_page` is the mamba page, if that was padded."""
+    if block > LARGEST_BLOCK or cache.token_bytes * block > LARGEST_PAGE:
+        raise UnsupportedError(
+            f"a block of {block} tokens with {cache.token_bytes} bytes each; the limits are "
+            f"{LARGEST_BLOCK} tokens and {LARGEST_PAGE >> 30} GiB, so check the head counts and sizes"
+        )
     if cache.kind is not Kind.WINDOW or launch.version < versions.WINDOW_TAKES_SMALLEST_BLOCK:
         return cache.with_block(block)
     assert cache.backend
@@ -116,4 +124,4 @@ def fit_kimi_drafter(cache: Cache, page: int, layout: Layout) -> Cache:
         if cache.block % block == 0 and cache.token_bytes * block <= page:
             layout.working.append(f"The {cache.name} shrinks to block {block} to fit the target's page.")
             return cache.with_block(block)
-    raise Crash("page-unify", f"No block of the {cache.name} fits the target's page of {page} bytes.")
+    raise Crash("page-indivisible", f"No block of the {cache.name} fits the target's page of {page} bytes.")

@@ -73,9 +73,10 @@ def try_patches(launch: Launch, stock: Layout) -> dict[Patch, Layout]:
         return {Patch.ASCEND_ALIGNMENT: stock} if launch.target.recurrent else {}
     patch = {
         "page-unify": Patch.SCALE_THEN_PAD,
+        "page-indivisible": Patch.SCALE_THEN_PAD,
         "swa-page": Patch.WINDOW_PAGES,
         "padded-split": Patch.COMMENSURATE_BLOCKS,
-        "fine-grained-window": Patch.COMMENSURATE_BLOCKS,
+        "window-partial-hit": Patch.COMMENSURATE_BLOCKS,
         "blow-up": Patch.COMMENSURATE_BLOCKS,
     }.get(stock.crash.signature if stock.crash else stock.verdict)
     if patch is None:

@@ -65,7 +65,7 @@ def _alignment(launch: Launch, blocks: list[int], layout: Layout) -> int:
     if any(cache.window and cache.block != finest for cache in layout.caches):
         if launch.version < versions.WINDOW_DISABLES_FINE_HITS:
             raise Crash(
-                "fine-grained-window",
+                "window-partial-hit",
                 f"vLLM starts, but tries hits in steps of {finest} tokens, and the first lookup fails with "
                 "'SlidingWindowManager does not support fine-grained (partial) cache hits'.",
             )

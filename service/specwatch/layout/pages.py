@@ -112,7 +112,7 @@ def _grow(launch: Launch, cache: Cache, page: int, anchor: int, patch: Patch | N
     if _may_pad(launch, cache):
         return cache.padded(page)
     raise Crash(
-        "page-unify",
+        "page-indivisible",
         f"The {cache.name}'s page ({cache.page} bytes) does not divide the largest ({page}), and vLLM "
         f"{versions.show(launch.version)} cannot pad it: 'page size is not divisible' is raised.",
     )
