@@ -77,10 +77,12 @@ _KNOWN = (
     Signature(
         id="padded-split",
         versions="0.29 to 0.34, and forks with the first commit of vLLM PR 52804",
-        cause="A padded KV page was split into smaller kernel blocks, and the padding was not split with it.",
+        cause="The attention backend splits a block into smaller kernel blocks, but its KV page is padded "
+        "or interleaved with other layers, so the pieces do not lie evenly.",
         remedy="Choose an attention backend that takes the block whole, such as FlashAttention or Triton "
-        "(--attention-backend, or attention_backend in --speculative-config). On a fork, take the later "
-        "commits of the PR, which spread the padding evenly over the kernel blocks.",
+        "(--attention-backend, or attention_backend in --speculative-config), or lower --block-size "
+        "to the kernel block. On a fork, take the later commits of the PR, "
+        "which spread the padding evenly over the kernel blocks.",
         exception=r"setStorage: .*out of bounds for storage of size",
         # Any bad view gives torch's message. This fault is a view of the KV cache.
         through=r"\w*(?:kv_cache|attention_cache|attn_cache)\w*",
@@ -160,7 +162,11 @@ SIGNATURES: Mapping[str, Signature] = {signature.id: signature for signature in 
 # Stock vLLM checks for the padded split, and so words it differently from the forks that run into it.
 _MATCHED = (
     *_KNOWN,
-    replace(SIGNATURES["padded-split"], exception="Padded KV pages do not support kernel block", through=""),
+    replace(
+        SIGNATURES["padded-split"],
+        exception="Padded KV pages do not support kernel block|does not store blocks as dense, unpadded",
+        through="",
+    ),
 )
 _INNERMOST_STATEMENT = re.compile(r'.*^\s*File "[^\n]*\n\s*([^\n]*)', re.DOTALL | re.MULTILINE)
 

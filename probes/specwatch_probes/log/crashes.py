@@ -17,7 +17,8 @@ FRAGMENTS = (
     b'File "',
     b"--- Logging error",
     b"Shutting down",
-    b"shutdown",
+    b"[shutdown] ",
+    b"Application shutdown complete",
 )
 _MAX_SUSPECTS = 64
 
@@ -55,8 +56,6 @@ _INTERRUPT = re.compile(r"KeyboardInterrupt|SystemExit")
 _CANCELLED = re.compile(r"(?:\w+\.)*(?:CancelledError|ClientDisconnect|GeneratorExit)")
 _FAILED_IMPORT = re.compile(r"ImportError|ModuleNotFoundError")
 _STOPPING = re.compile(r"Shutting down(?: FastAPI|$)|\[shutdown\] .*(?:signal=SIG|shutdown triggered)")
-_EXITED = re.compile(r"Application shutdown complete")
-_PROGRAM_ENTRIES = ("<module>", "_run_module_as_main")
 
 _ENGINE_WORKS = re.compile(rb"(?:Avg generation throughput: |Application startup complete)" + UNQUOTED_TO_END)
 _REQUEST_ANSWERED = re.compile(rb'HTTP/1\.[01]" [1-4]\d\d' + UNQUOTED_TO_END)
@@ -122,6 +121,11 @@ class Crashes:
     def engine_died(self) -> bool:
         return bool(self._last_words) or any(map(_is_certain, self._suspects))
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether some traceback still lacks its exception."""
+        return any(not suspect.chain[-1].message for suspect in self._suspects)
+
     def read(self, line: Line) -> Traceback | None:
         """The traceback that the line belongs to, if any."""
         traceback = self._assembler.read(line)
@@ -132,7 +136,7 @@ class Crashes:
             self._clear(lambda suspect: _is_failed_import(suspect, line.process))
         if _STOPPING.match(line.body):
             self.stopping = True
-        elif _EXITED.match(line.body):
+        elif line.body.startswith("Application shutdown complete"):
             self._exited = True
         elif line.level in ("ERROR", "CRITICAL") and _FATAL.match(line.body) and not self.stopping:
             self._last_words = self._last_words or line.body.removesuffix(
@@ -145,7 +149,8 @@ class Crashes:
         last = traceback.chain[-1]
         if not self._exited or traceback is self._exit or traceback.first_line.process:
             return False
-        return _ends_program(traceback) and not _is_echo(last)
+        # vLLM logs its banner on entering run_server.
+        return _ends_program(traceback) and not _is_echo(last) and "run_server" not in traceback.functions
 
     def successor(self, traceback: Traceback) -> "Crashes":
         successor = Crashes()
@@ -190,7 +195,7 @@ class Crashes:
             self._suspects.append(traceback)
         if last.headline.startswith("KeyboardInterrupt"):
             self.stopping = True
-        if _ends_program(traceback):
+        if not self._exited and _ends_program(traceback):
             self._exited, self._exit = True, traceback
 
     def _forget_least_likely(self) -> None:
@@ -210,8 +215,7 @@ def _is_failed_import(traceback: Traceback, process: str) -> bool:
 
 
 def _ends_program(traceback: Traceback) -> bool:
-    """Whether nothing caught it on its way up to the program's first frame."""
     last = traceback.chain[-1]
-    if not last.message or last.outermost_function not in _PROGRAM_ENTRIES or traceback.first_line.module:
-        return False
-    return _may_be_fatal(traceback)
+    return (
+        bool(last.message) and last.uncaught and not traceback.first_line.module and _may_be_fatal(traceback)
+    )

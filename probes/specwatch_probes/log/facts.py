@@ -53,7 +53,7 @@ class LogFacts:
     kv_connector: bool | None = None
     prefix_match_unit: int | None = None
 
-    # The hybrid attention block, else the stated KV cache block.
+    # The hybrid attention block, else the KV cache block that a line or --block-size states.
     attention_block_size: int | None = None
     has_mamba: bool | None = None
     mamba_padding_percent: float | None = None

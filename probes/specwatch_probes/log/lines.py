@@ -67,6 +67,9 @@ class Lines:
 
 
 def _plain(block: bytes) -> bytes:
+    # A log copied from a web page has no-break spaces. Each test for one byte saves a slower pass.
+    if b"\xa0" in block:
+        block = block.replace(b"\xc2\xa0", b" ")
     return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block
 
 

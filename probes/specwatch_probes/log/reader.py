@@ -13,8 +13,9 @@ from specwatch_probes.log.statistics import Statistics
 
 CHUNK_BYTES = 1 << 20
 
-# No fragment marks a frame's source or the exception, so lines are read singly for this long after one.
-_LINES_AFTER_TRACEBACK = 50
+# No fragment marks a frame's source or the exception, so lines are read singly for a while.
+_LINES_AFTER_FRAME = 50
+_LINES_AFTER_EXCEPTION = 8
 _VLLM_LINE = re.compile(rb"\.py:\d+\] |\((?:APIServer|EngineCore)\w* pid=\d+\)")
 _USERS_TEXT = re.compile(r"Received request |Request .{1,300}? (?:details|JSON body): |Generated response ")
 
@@ -36,10 +37,12 @@ class LogScanner:
         self._startup = startup.Startup()
         self._statistics = Statistics()
         self._crashes = crashes.Crashes()
-        self._starts = 0
+        self._earlier_starts = 0
+        # False while the log shows only the tail of a start.
+        self._saw_start = False
         self._recognised = False
         # An excerpt may begin in the middle of a traceback.
-        self._lines_to_watch = _LINES_AFTER_TRACEBACK
+        self._lines_to_watch = _LINES_AFTER_FRAME
 
     def feed(self, chunk: bytes) -> None:
         self._scan(self._lines.feed(chunk))
@@ -61,7 +64,7 @@ class LogScanner:
             model=facts.model and self._redactor.clean(facts.model, 300),
             method=facts.method and self._redactor.clean(facts.method, 100),
             crash=(crash := self._crashes.crash(self._redactor)),
-            starts=self._starts or None,
+            starts=self._earlier_starts + self._saw_start or None,
             recognised=self._recognised or bool(crash) or facts != LogFacts(),
         )
 
@@ -100,11 +103,11 @@ class LogScanner:
         if not traceback:
             self._read_bulk(raw)
             return
-        self._lines_to_watch = _LINES_AFTER_TRACEBACK
+        self._lines_to_watch = _LINES_AFTER_FRAME if self._crashes.unfinished else _LINES_AFTER_EXCEPTION
         self._recognised = self._recognised or not traceback.headless or bool(traceback.chain[-1].frames)
         if self._crashes.is_of_next_start(traceback):
             self._begin_start(self._crashes.successor(traceback))
-            self._starts += 1
+            self._saw_start = True
 
     def _read_startup(self, line: Line, whole: bool) -> None:
         stage = startup.stage_of(line)
@@ -114,13 +117,14 @@ class LogScanner:
             has_run = self._statistics.seen or self._crashes.stopping or self._crashes.engine_died
             if not self._startup.continues_with(stage, line, has_run):
                 self._begin_start(crashes.Crashes())
-            self._starts += not self._startup.stage
+            self._saw_start = True
             self._startup.open(stage, line, whole)
             self._crashes.survived()
         elif self._startup.read(line.body, whole):
             self._crashes.survived()
 
     def _begin_start(self, its_crashes: crashes.Crashes) -> None:
+        self._earlier_starts += self._saw_start
         self._startup, self._statistics, self._crashes = startup.Startup(), Statistics(), its_crashes
 
 
@@ -128,7 +132,8 @@ def _marked_lines(block: bytes) -> list[int]:
     """Where the lines that hold a fragment begin. `bytes.find` is several times faster than a regex."""
     starts = set()
     for fragment in startup.FRAGMENTS + crashes.FRAGMENTS:
-        found = block.find(fragment)
+        # Looking for one byte is faster still, and routine lines lack a letter of most fragments.
+        found = block.find(fragment) if all(map(block.__contains__, fragment)) else -1
         while found >= 0:
             starts.add(block.rfind(b"\n", 0, found) + 1)
             found = block.find(fragment, block.index(b"\n", found))

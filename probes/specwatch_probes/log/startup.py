@@ -60,6 +60,7 @@ _CHUNKS = _message(rf"Chunked prefill is enabled with max_num_batched_tokens={_N
 _CONNECTOR = _message("Creating v1 connector with name")
 
 _SPECULATION = re.compile(r"""speculative_config(?:': |=)(?:None|(\{[^}]*\}?|Spec\w+\([^)]*\)?))""")
+_NESTED_DICT = re.compile(r"(?:': |=)\{[^{}]*\}")
 _NUMBERED_ENGINE = re.compile(r"\((\w+\d) pid=")
 
 
@@ -121,6 +122,8 @@ class Startup:
         self._read_settings(body)
         if stage is Stage.ARGUMENTS:
             self._read_connector(body, whole)
+            # vLLM logs a block size only when it chooses one itself, and that line comes later.
+            self._note(attention_block_size=_number(_NESTED_DICT.sub("", body), "block_size"))
             return
         self._engines.add(_engine_name(line))
         self._parallel_engines = _number(body, "data_parallel_size") or 1

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import dropwhile, groupby
 from operator import mul
 
@@ -46,14 +47,14 @@ def _steps(accepted: int, drafted: int, rates_sum: int, k: int) -> int:
     return min(max(round(1000 * accepted / rates_sum), fewest), drafted)
 
 
-def _is_whole(row: _Row, k: int | None) -> bool:
+def _is_cut(k: int | None, row: _Row) -> bool:
     """Up to 0.10.0 the rates end the line, so a cut line looks like one with a smaller k."""
     accepted, drafted, rates, next_field = row
     values = [_THOUSANDTHS[rate] for rate in rates.split(b", ")]
     if next_field or k:
-        return bool(next_field) or len(values) >= (k or 0)
+        return not next_field and len(values) < (k or 0)
     # Rates fall with position, so the first few alone average more than accepted / drafted allows.
-    return (2 * sum(values) - len(values)) * int(drafted) <= 2000 * int(accepted) * len(values)
+    return (2 * sum(values) - len(values)) * int(drafted) > 2000 * int(accepted) * len(values)
 
 
 def _pool(windows: Sequence[LoggedDrafting]) -> LoggedDrafting:
@@ -116,14 +117,19 @@ class Statistics:
         """Take any number of lines, each with its line end."""
         self._read_last_hit_rate(block)
         rows: list[_Row] = [row for row in _WINDOW.findall(block) if row[1].strip(b"0")]
+        v0_rows = _V0_TOTALS.findall(block)
+        if rows and v0_rows and block.count(b"\n") > 1:
+            # Both engines in one block: only their order tells which came last.
+            for line in block.splitlines(keepends=True):
+                self.read(line, stated_k)
+            return
         for width, group in groupby(rows, lambda row: len(row[2])):
             k = width // _RATE_WIDTH + 1
             known_k = self._windows.k if self._windows else stated_k
-            if whole := list(dropwhile(lambda row: not _is_whole(row, known_k), group)):  # noqa: B023
+            if whole := list(dropwhile(partial(_is_cut, known_k), group)):
                 self._add_windows(whole, k)
-        if not rows:
-            for totals in _V0_TOTALS.findall(block):
-                self._add_v0_totals(*map(int, totals))
+        for totals in v0_rows:
+            self._add_v0_totals(*map(int, totals))
 
     def describe(self, facts: LogFacts) -> LogFacts:
         facts = replace(

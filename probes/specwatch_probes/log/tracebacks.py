@@ -8,6 +8,7 @@ from specwatch_probes.log.prefix import Line
 
 _KEPT_LINES = 40
 _KEPT_FRAMES = 6
+_KEPT_FUNCTIONS = 100
 _KEPT_CHARACTERS = 4000
 _MESSAGE_LINES = 6
 _MAX_WRITERS = 256
@@ -17,7 +18,7 @@ _FRAME = re.compile(r'\s*File "(?P<path>[^"]+)", line (?P<number>\d+)(?:, in (?P
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?:_?[A-Z]\w*[a-z]\w*|\w*error|timeout)(?:\(\w+\))?(?::|$)")
 # Clear enough to be taken with no frame before it, or where pasting has shifted the margin.
 _PLAIN_EXCEPTION = re.compile(r"\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:: |$)")
-_GROUP_MARGIN = re.compile(r"\s+[|+](?: |$)")
+_GROUP_MARGIN = re.compile(r"\s+(?:[|+](?: |$)|\+-+$)")
 _CAUSED = "The above exception was the direct cause"
 _FOLLOWED = re.compile(r"During handling of the above exception|\s+\+[-+]+ \d+ -+$")
 
@@ -28,7 +29,8 @@ class Raised:
 
     # Whether it was raised `from` the one before, and not merely while that was being handled.
     caused: bool = False
-    outermost_function: str = ""
+    # Whether nothing caught it on its way up to the program's first frame.
+    uncaught: bool = False
     frames: deque[str] = field(default_factory=lambda: deque(maxlen=_KEPT_FRAMES))
     lines: deque[str] = field(default_factory=lambda: deque(maxlen=_KEPT_LINES))
     # The exception's line, and those that continue it. Empty until it comes.
@@ -76,7 +78,8 @@ class Assembler:
             writer.last_said, writer.in_message = body, False
             return None
         if body.endswith(_OPENING):
-            return self._begin(writer, line, body.removesuffix(_OPENING).strip() or writer.last_said, False)
+            said = body.removesuffix(_OPENING).removesuffix("Exception Group ").strip()
+            return self._begin(writer, line, said or writer.last_said, headless=False)
         if writer.traceback and (body.startswith(_CAUSED) or _FOLLOWED.match(body)):
             writer.next_raised, writer.in_message = Raised(caused=body.startswith(_CAUSED)), False
             return writer.traceback
@@ -84,7 +87,7 @@ class Assembler:
         unfinished = writer.traceback and not writer.traceback.chain[-1].message
         frame = _FRAME.match(body)
         if not unfinished and (frame or (_PLAIN_EXCEPTION.match(body) and not writer.in_message)):
-            self._begin(writer, line, writer.last_said, True)
+            self._begin(writer, line, writer.last_said, headless=True)
         if writer.traceback and _extend(writer, writer.traceback, body, frame):
             return writer.traceback
         writer.last_said, writer.in_message = body, False
@@ -124,9 +127,11 @@ def _extend(writer: _Writer, traceback: Traceback, body: str, frame: re.Match[st
     elif frame:
         function = frame["function"] or "?"
         place = "/".join(frame["path"].split("/")[-2:])
+        if not raised.frames:
+            is_script = function == "<module>" and "-packages/" not in frame["path"]
+            raised.uncaught = is_script or function == "_run_module_as_main"
         raised.frames.append(f"{place}:{frame['number']} in {function}")
-        raised.outermost_function = raised.outermost_function or function
-        if len(traceback.functions) < _MAX_WRITERS:
+        if len(traceback.functions) < _KEPT_FUNCTIONS:
             traceback.functions.add(function)
     elif _PLAIN_EXCEPTION.match(body) or (raised.frames and _EXCEPTION.match(body)):
         body = body.strip()
@@ -134,7 +139,8 @@ def _extend(writer: _Writer, traceback: Traceback, body: str, frame: re.Match[st
         writer.in_message = True
     elif not body.strip(" ^~"):
         return True
-    elif not (body[0].isspace() or (raised.lines and _FRAME.match(raised.lines[-1]))):
+    # A source line is indented, unless pasting has stripped the margin from its frame as well.
+    elif not (body[0].isspace() or (raised.lines and raised.lines[-1].startswith('File "'))):
         return False
     raised.lines.append(body)
     return True
