@@ -45,7 +45,9 @@ def healthy_baseline(lab, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("run", [1, *(pytest.param(run, marks=pytest.mark.exhaustive) for run in range(2, 6))])
+@pytest.mark.parametrize(
+    "run", [1, *(pytest.param(run, marks=pytest.mark.exhaustive) for run in range(2, 6))]
+)
 def test_a_healthy_server_agrees_with_its_own_baseline(lab, healthy_baseline, run):
     found = shown(check(lab.start("draft").url, "--baseline", healthy_baseline))
 
@@ -74,7 +76,9 @@ def test_a_mended_drafter_is_reported_fixed(lab, tmp_path):
     assert found.comparison["tokens_won_per_step"] > 3
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(EXACT_FLAGS, marks=pytest.mark.exhaustive)], ids=["plain", "exact"])
+@pytest.mark.parametrize(
+    "flags", [(), pytest.param(EXACT_FLAGS, marks=pytest.mark.exhaustive)], ids=["plain", "exact"]
+)
 def test_the_released_sampling_bug(lab, flags):
     found = shown(check(lab.start("draft-stock", *flags).url))
 

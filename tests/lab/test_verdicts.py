@@ -28,10 +28,10 @@ def cases(*rows, in_ci):
     ]
 
 
-def checked(lab, scenario, setting, *arguments):
+def checked(lab, scenario, setting):
     server = lab.start(scenario, *(EXACT_FLAGS if setting == "exact" else ()))
     with busy(server.url) if setting == "busy" else nullcontext():
-        found = check(server.url, *arguments)
+        found = check(server.url, "--verbose")
     print(found, found.measured, found.cost, sep="\n")
     return server, found
 

@@ -15,7 +15,12 @@ COMMAND = (sys.executable, "-m", "specwatch")
 
 def specwatch(*arguments, stdin=None, timeout=600, command=COMMAND, **options):
     return subprocess.run(
-        [*command, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=timeout, **options
+        [*command, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **options,
     )
 
 
@@ -36,11 +41,16 @@ class Checked:
     @property
     def trouble(self):
         """The state of each check that is neither ok nor skipped."""
-        return {name: each["state"] for name, each in self.checks.items() if each["state"] not in ("ok", "skipped")}
+        return {
+            name: each["state"]
+            for name, each in self.checks.items()
+            if each["state"] not in ("ok", "skipped")
+        }
 
 
 def check(*arguments, **options):
     done = specwatch("check", *arguments, "--json", **options)
+    print(done.stderr)
     assert done.stdout and "Traceback" not in done.stderr, done.stderr
     return Checked(json.loads(done.stdout), done.returncode)
 
@@ -84,7 +94,9 @@ class Sidecar:
         return {sample.labels["check"]: sample.labels["state"] for sample in samples if sample.value}
 
     def trouble(self, **labels):
-        return {name: state for name, state in self.states(**labels).items() if state not in ("ok", "skipped")}
+        return {
+            name: state for name, state in self.states(**labels).items() if state not in ("ok", "skipped")
+        }
 
 
 @contextmanager

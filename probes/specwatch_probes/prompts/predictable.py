@@ -108,7 +108,8 @@ async def send_prepared(prober: Prober, prepared: Prepared, expected_hit: int = 
 def _output_tokens(prober: Prober) -> int:
     """Enough steps to reach every draft position several times."""
     k = prober.scrape.k or 0
-    return max(40, 8 * (k + 1)) if k else 24
+    # One more for the prefill, so that the length limit seldom cuts a healthy step.
+    return 1 + (k + 1) * max(8, 40 // (k + 1)) if k else 24
 
 
 def _prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:

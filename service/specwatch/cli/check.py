@@ -42,6 +42,7 @@ def _check_ids(_: click.Context, option: click.Parameter, values: tuple[str, ...
     "--wait", type=click.FloatRange(0, 86_400), default=0, metavar="SECONDS", help="Wait for vLLM to start."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--verbose", "-v", is_flag=True, help="Show each probe request on standard error.")
 def check(
     metrics: tuple[Path, ...],
     only: list[CheckId],
@@ -49,6 +50,7 @@ def check(
     save: Path | None,
     wait: float,
     as_json: bool,
+    verbose: bool,
     **shared: Any,
 ) -> None:
     """Inspect a vLLM server, its log or its saved metrics, once.
@@ -60,7 +62,7 @@ def check(
     selected = [check_id for check_id in only or CHECK_IDS if check_id not in skip]
     as_json = as_json or str(save) == "-"
     if settings.endpoint:
-        with Progress(quiet=as_json) as progress:
+        with Progress(quiet=as_json, verbose=verbose) as progress:
             outcome = asyncio.run(_inspect(settings, selected, progress, wait, for_baseline=save is not None))
     else:
         outcome = inspect_files(settings, metrics, selected)

@@ -8,6 +8,7 @@ import click
 from specwatch.checks.result import Need, ProbeKind
 from specwatch.inspection.journal import Journal, ProbeRecord
 from specwatch_probes.prober import Cost
+from specwatch_probes.text import printable
 
 _CLEAR_LINE = "\r\x1b[K"
 _DOING: dict[ProbeKind, str] = {
@@ -27,8 +28,9 @@ _DOING: dict[ProbeKind, str] = {
 class Progress(Journal):
     """One line that is rewritten on a terminal. Elsewhere, a line for each kind of probe, unless `quiet`."""
 
-    def __init__(self, *, quiet: bool) -> None:
-        self._terminal = sys.stderr.isatty()
+    def __init__(self, *, quiet: bool, verbose: bool) -> None:
+        self._terminal = sys.stderr.isatty() and not verbose
+        self._verbose = verbose
         self._quiet = quiet
         self._cost = Cost()
         self._named: set[ProbeKind] = set()
@@ -47,6 +49,9 @@ class Progress(Journal):
 
     def probe_ended(self, record: ProbeRecord) -> None:
         self._cost.add(record.cost)
-        if not (self._terminal or self._quiet or record.error or record.kind in self._named):
+        if self._verbose:
+            for line in record.lines:
+                click.echo(printable(line), err=True)
+        elif not (self._terminal or self._quiet or record.error or record.kind in self._named):
             self._named.add(record.kind)
             click.echo(f"Probed {_DOING[record.kind]} in {record.cost.seconds:.1f} s", err=True)

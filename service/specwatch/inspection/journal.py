@@ -17,6 +17,11 @@ class ProbeRecord:
     error: str | None
     server_died: bool
 
+    @property
+    def lines(self) -> list[str]:
+        name = self.kind if self.engine is None else f"{self.kind}, engine {self.engine}"
+        return [f"{name}: {line}" for line in [*self.transcript, self.error] if line]
+
 
 class Journal:
     """Ignores everything. `check` shows progress through a subclass, and `serve` keeps history."""

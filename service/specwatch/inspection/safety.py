@@ -4,6 +4,7 @@ import asyncio
 
 from specwatch.checks.crash import may_crash_on_partial_hit
 from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.score import Score
 from specwatch.checks.result import Result, skipped
 from specwatch.config.settings import ServerSettings
 from specwatch_probes.client.protocol import Client
@@ -25,6 +26,18 @@ def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result 
             "The server has a KV connector, and half of a prefill/decode pair can die on a direct request; "
             "set `probe_url` to the pair's proxy, or pass --risky."
         )
+    return None
+
+
+def reason_for_no_long_prompt(evidence: Evidence) -> Result | None:
+    """A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies."""
+    for engine in evidence.engines:
+        runs = [run for attempt in evidence.attempts.get(("cold", engine), ()) for run in attempt.runs]
+        scores = [Score(*run.drafting.trials()) for run in runs if run.drafting and run.outcome == "followed"]
+        if scores and all(
+            score.accepted < evidence.thresholds.healthy_score * score.trials for score in scores
+        ):
+            return skipped("The drafter is failing, and a long prompt can crash such a server.")
     return None
 
 

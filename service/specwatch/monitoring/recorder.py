@@ -80,12 +80,8 @@ class Recorder:
 
     def transcript(self, check_id: CheckId) -> list[str]:
         """The latest requests behind a check's verdict."""
-        lines = []
-        for kind in CHECKS[check_id].probes:
-            for record in self.probes[kind].latest:
-                name = kind if record.engine is None else f"{kind}, engine {record.engine}"
-                lines += [f"{name}: {line}" for line in [*record.transcript, record.error] if line]
-        return lines
+        records = (record for kind in CHECKS[check_id].probes for record in self.probes[kind].latest)
+        return [line for record in records for line in record.lines]
 
     def verdicts(self, report: Report) -> None:
         for verdict in report.checks:

@@ -1,0 +1,66 @@
+import pytest
+
+from specwatch.simulator import HiddenHits, NoFollowUpReuse, NoHits, NoSecondSendReuse, Profile, Steady
+from tests.support.inspecting import BOTH_FLAGS, SOUND_GROUPS, inspect
+
+SERVERS = {
+    "plain": {},
+    "hybrid and busy": {"groups": SOUND_GROUPS, "traffic": Steady()},
+    "short context, small cache": {"max_model_len": 4096, "kv_capacity_tokens": 16_384, **BOTH_FLAGS},
+}
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_caching_that_never_hits(server):
+    found = inspect(Profile(faults=(NoHits(),), **SERVERS[server]))
+
+    assert found.trouble == {"cache-miss": "regressed"}
+    assert found.measured["hit_alignment"] is None
+    assert found.cost["computed_prompt_tokens"] <= 300_000
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_counter_stuck_at_zero_while_replays_are_fast(server):
+    found = inspect(Profile(faults=(HiddenHits(),), **SERVERS[server]))
+
+    assert found.trouble == {}
+    assert found["cache-miss"]["state"] == "ok"
+    assert found.measured["hit_alignment"] is None
+
+
+def test_misses_short_of_the_models_limit_are_only_suspected():
+    assert inspect(Profile(max_model_len=262_144, faults=(NoHits(),))).trouble == {"cache-miss": "suspected"}
+
+
+def test_the_one_engine_that_never_hits_is_named():
+    found = inspect(Profile(engines=2, traffic=Steady(), faults=(NoHits(engine=1),)))
+
+    assert found.trouble == {"cache-miss": "regressed"}
+    assert found["cache-miss"]["evidence"]["engine"] == "1"
+
+
+@pytest.fixture(scope="module")
+def before(tmp_path_factory):
+    path = tmp_path_factory.mktemp("baseline") / "before.json"
+    inspect(Profile(), save=path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("fault", "way"), [(NoSecondSendReuse(), "second-send"), (NoFollowUpReuse(), "follow-up")]
+)
+def test_reuse_that_the_baseline_had(before, fault, way):
+    assert inspect(Profile(faults=(fault,))).trouble == {}
+
+    found = inspect(Profile(faults=(fault,)), baseline=before)
+
+    assert found.trouble == {"cache-miss": "regressed"}
+    assert found["cache-miss"]["kind"] == way
+
+
+def test_caching_that_is_off_is_a_finding_only_if_it_was_on(before):
+    off = Profile(prefix_caching=False, traffic=Steady())
+
+    assert inspect(off)["cache-miss"]["state"] == "skipped"
+    assert inspect(off).measured["hit_rate"] is None
+    assert inspect(off, baseline=before).trouble == {"cache-miss": "regressed"}

@@ -1,0 +1,37 @@
+import pytest
+
+from specwatch.simulator import BadOutput, Profile, Steady
+from tests.support.inspecting import inspect
+
+CONDITIONS = {
+    "sampled": {"only_sampled": True},
+    "warm": {"only_warm": True},
+    "batched": {"only_batched": True},
+    "long-context": {"past_context": 8000},
+}
+
+
+@pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_bad_replies_under_one_condition(condition, kind):
+    found = inspect(Profile(method=None, faults=(BadOutput(kind, **CONDITIONS[condition]),)))
+
+    assert found.trouble == {"output-corruption": "regressed"}
+    assert found["output-corruption"]["evidence"]["conditions"] == [condition]
+    assert kind in found["output-corruption"]["summary"]
+
+
+@pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
+def test_cold_replies_are_judged_only_against_a_baseline(kind, tmp_path):
+    inspect(Profile(), save=tmp_path / "before.json")
+    broken = Profile(faults=(BadOutput(kind),))
+
+    assert inspect(broken)["output-corruption"]["state"] == "skipped"
+    assert inspect(broken, baseline=tmp_path / "before.json").trouble == {"output-corruption": "regressed"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_digressions_and_varying_text_are_no_corruption(seed):
+    profile = Profile(digression_chance=1.0, greedy_varies=True, traffic=Steady())
+
+    assert inspect(profile, seed=seed)["output-corruption"]["state"] == "ok"

@@ -1,0 +1,44 @@
+import pytest
+
+from specwatch.simulator import Profile, SlowSteps, Steady
+from tests.support.inspecting import inspect
+
+
+@pytest.fixture(scope="module")
+def idle_baseline(tmp_path_factory):
+    path = tmp_path_factory.mktemp("baseline") / "before.json"
+    inspect(Profile(), save=path)
+    return path
+
+
+def test_slower_steps(idle_baseline):
+    found = inspect(Profile(faults=(SlowSteps(1.5),)), baseline=idle_baseline, seed=2)
+
+    assert found.trouble == {"slowdown": "regressed"}
+    assert found["slowdown"]["severity"] == pytest.approx(1 / 3, abs=0.08)
+
+
+def test_another_load_is_not_compared(idle_baseline):
+    found = inspect(Profile(traffic=Steady(users=40), step_growth=0.05), baseline=idle_baseline)
+
+    assert found.trouble == {}
+    assert found["slowdown"]["state"] == "skipped"
+
+
+def test_a_like_load_is_compared(tmp_path):
+    inspect(Profile(traffic=Steady(users=8, fresh_tokens=20)), save=tmp_path / "before.json")
+
+    slow = Profile(traffic=Steady(users=8, fresh_tokens=20), faults=(SlowSteps(2),))
+
+    assert inspect(slow, baseline=tmp_path / "before.json").trouble == {"slowdown": "regressed"}
+
+
+def test_speculation_that_costs_more_than_it_saves(tmp_path):
+    inspect(Profile(method=None), save=tmp_path / "before.json")
+
+    worse = inspect(Profile(step_seconds=0.08), baseline=tmp_path / "before.json")
+    better = inspect(Profile(step_seconds=0.025), baseline=tmp_path / "before.json")
+
+    assert worse.trouble == {"slowdown": "regressed"}
+    assert worse["slowdown"]["kind"] == "speculation"
+    assert better["slowdown"]["state"] == "ok"
