@@ -49,7 +49,7 @@ def test_probes_fill_at_most_half_of_the_cache():
     simulator = Simulator(Profile(kv_capacity_tokens=20_000, traffic=Steady(users=2)))
 
     assert inspect(simulator).trouble == {}
-    assert simulator.api_totals.computed_tokens <= 10_000
+    assert simulator.api_totals.computed_prompt_tokens <= 10_000
 
 
 @pytest.mark.parametrize("budgets", [Budgets(round_prompt_tokens=30_000), Budgets(round_seconds=3)])
@@ -61,7 +61,7 @@ def test_a_spent_budget_is_unknown_and_never_a_guess(budgets):
     assert found["block-blowup"]["state"] == "unknown"
     assert found.measured["hit_alignment"] is None
     assert set(found.trouble.values()) == {"unknown"}
-    assert simulator.api_totals.computed_tokens <= budgets.round_prompt_tokens
+    assert simulator.api_totals.computed_prompt_tokens <= budgets.round_prompt_tokens
     assert simulator.api_totals.seconds_in_flight <= budgets.round_seconds + 0.001
 
 
@@ -88,6 +88,6 @@ def test_the_stated_cost_is_what_the_server_did():
 
     assert cost["requests"] == truth.requests
     assert (cost["computed_prompt_tokens"], cost["output_tokens"]) == (
-        truth.computed_tokens,
+        truth.computed_prompt_tokens,
         truth.output_tokens,
     )

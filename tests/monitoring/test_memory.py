@@ -101,7 +101,7 @@ async def test_a_probe_that_killed_the_server_stays_off_until_it_is_lifted(tmp_p
             await asyncio.sleep(200)
             assert watched.now["accept-collapse"]["state"] == "ok"
             assert "long-context probe" in watched.now["accept-conditional"]["summary"]
-    assert simulator.running and len(simulator.crashes) == 1
+    assert simulator.running and simulator.crashes == 1
     assert "long-context" in command(tmp_path, "quarantine")
 
     simulator.restart(HEALTHY)

@@ -12,7 +12,7 @@ from math import gcd
 from specwatch_probes.attribution import Sent
 from specwatch_probes.errors import BudgetSpentError
 from specwatch_probes.prober import Prober
-from specwatch_probes.prompts.noise import SENDS_TO_HIT, NoisePrompt, ordinary_tokens
+from specwatch_probes.prompts.noise import SENDS_TO_HIT, NoisePrompt, came_sooner, ordinary_tokens
 
 # The last token is always computed, and with one left over vLLM pads the step with dummy drafts.
 OVERHANG = 3
@@ -64,27 +64,30 @@ class _Search:
         self._prober = prober
         self._vocabulary = vocabulary
         self._hint = hint
-        self._ladder = NoisePrompt(vocabulary, prober.fresh_salt())
-        self._exact_hits = 0
-        self._climbed: list[int] = []
+        self._prompts: list[NoisePrompt] = []
+        self._ladder = self._fresh_prompt()
+        # Each send of the ladder, with its length.
+        self._climbed: list[tuple[int, Sent]] = []
         cache = prober.scrape.cache
-        self.block = cache.block_size or 16
+        self._block = cache.block_size or 16
         # A mamba state exists only where a prompt ended, so doubling could step over the grid.
-        self._block_by_block = cache.has_mamba is not False and self.block > LARGEST_STARTING_BLOCK
-        # How many of the ladder's tokens had been sent before its latest step.
-        self.sent_before = 0
+        self._block_by_block = cache.has_mamba is not False and self._block > LARGEST_STARTING_BLOCK
 
     @property
     def multiple(self) -> int:
         """A multiple of the grid, or 0 when there has been no hit."""
-        return gcd(self._prober.hit_gcd, self._exact_hits)
+        return gcd(self._prober.hit_gcd, *(prompt.exact_hits for prompt in self._prompts))
+
+    @property
+    def sent_before(self) -> int:
+        """How much of the ladder had been sent before its latest step."""
+        return self._climbed[-2][0] if len(self._climbed) > 1 else 0
 
     async def climb(self, top: int) -> bool:
         """Each longer prefix tests the one before. Shrinking a prompt would miss for other reasons."""
-        # The rest is for the longest prompt's sends, and for refining.
-        reserve = min(
-            (SENDS_TO_HIT + 1) * top + self._prober.tokens_left // 4, self._prober.tokens_left * 3 // 5
-        )
+        left = self._prober.tokens_left
+        # For the longest prompt's sends, and for refining.
+        reserve = min((SENDS_TO_HIT + 1) * top + left // 4, left * 3 // 5)
         rung = 0
         while (rung := self._next_rung(rung, top)) <= top:
             hint = gcd(self.multiple, self._hint)
@@ -92,95 +95,92 @@ class _Search:
                 break
             # The first rung is the usual answer, and a chance miss there would read as a blow-up.
             likely = not self._climbed or rung in (hint, 2 * hint)
-            for _ in range(SENDS_TO_HIT if likely else 1):
-                if (await self._step_to(rung)).hit.least and self.sent_before:
+            # A sum of many hits is no grid itself, and its next divisor may be far off.
+            possible = hint > top and rung > 4 * self._block and self._block_by_block
+            for _ in range(SENDS_TO_HIT if likely else 1 + possible):
+                if await self._step_hits(rung):
                     return True
         return False
-
-    async def try_longest(self, top: int, scheduler_block: int | None) -> Grid | None:
-        """None if it hit. It extends the climb: with the drop, a hybrid hits only on states left by that."""
-        prober = self._prober
-        # Whole blocks only, and never more than the budget can send three times.
-        top = min(top, prober.tokens_left // SENDS_TO_HIT - OVERHANG) // self.block * self.block
-        if top < max(self._climbed, default=1):
-            raise BudgetSpentError(
-                f"no replay of up to {self.sent_before:,} tokens hit before the budget ended"
-            )
-        sends = []
-        for _ in range(SENDS_TO_HIT):
-            sends.append(await self._step_to(top))
-            if sends[-1].hit.least and self.sent_before:
-                return None
-        cold_seconds, replay_seconds = sends[0].reply.seconds, min(sent.reply.seconds for sent in sends[1:])
-        if prober.tokens_left >= top + OVERHANG:
-            # If hits go uncounted, even the first of those sends was partly cached.
-            cold = await self._send(NoisePrompt(self._vocabulary, prober.fresh_salt()), top)
-            cold_seconds = cold.reply.seconds
-        at_limit = top + self.block + 64 > (prober.model.max_length or 0)
-        return Grid(
-            longest_tried=top + OVERHANG,
-            reached_limit=at_limit or top >= (scheduler_block or top + 1),
-            provably_missed=not any(sent.hit.most for sent in sends[1:]),
-            cold_seconds=cold_seconds,
-            replay_seconds=replay_seconds,
-        )
-
-    async def _step_to(self, rung: int) -> Sent:
-        self.sent_before = max(self._climbed, default=0)
-        sent = await self._send(self._ladder, rung)
-        self._climbed.append(rung)
-        return sent
 
     def _next_rung(self, rung: int, top: int) -> int:
         # The grid is a multiple of the smallest block, or else divides it.
         hint = gcd(self.multiple, self._hint)
-        step = gcd(hint, self.block)
+        step = gcd(hint, self._block)
         if not rung:
             return step
-        if hint:
-            above = range(rung - rung % step + step, min(hint, top) + 1, step)
-            return next((length for length in above if hint % length == 0), 2 * rung)
-        return rung + step if self._block_by_block else 2 * rung
+        if not hint:
+            return rung + step if self._block_by_block else 2 * rung
+        divisors = [
+            size for size in range(rung - rung % step + step, min(hint, top) + 1, step) if not hint % size
+        ]
+        # A rung also tests the grids just under it.
+        return max((size for size in divisors if 3 * size < 4 * divisors[0]), default=2 * rung)
+
+    async def try_longest(self, top: int, scheduler_block: int | None) -> Grid | None:
+        """None if it hit. It extends the climb: with the drop, a hybrid hits only on states left by that."""
+        prober = self._prober
+        top -= top % self._block if top > self._block else 0
+        reached = self._climbed[-1][0] if self._climbed else 0
+        if reached < top and SENDS_TO_HIT * (top + OVERHANG) > prober.tokens_left:
+            raise BudgetSpentError(
+                f"no replay of up to {reached:,} tokens hit, and longer ones exceed the budget"
+            )
+        while [rung for rung, _ in self._climbed].count(max(top, reached)) < SENDS_TO_HIT:
+            if await self._step_hits(max(top, reached)):
+                return None
+        cold, *replays = (sent for _, sent in self._climbed[-SENDS_TO_HIT:])
+        if prober.tokens_left >= top + OVERHANG:
+            # If hits go uncounted, even the first of those sends was partly cached.
+            cold = await self._fresh_prompt().send(prober, top + OVERHANG)
+        at_limit = top + self._block + 64 > (prober.model.max_length or 0)
+        return Grid(
+            longest_tried=top + OVERHANG,
+            reached_limit=at_limit or top >= (scheduler_block or top + 1),
+            provably_missed=not any(sent.hit.most for sent in replays),
+            cold_seconds=cold.reply.seconds,
+            replay_seconds=min(sent.reply.seconds for sent in replays),
+        )
+
+    async def _step_hits(self, rung: int) -> bool:
+        multiple_before = self.multiple
+        sent = await self._ladder.send(self._prober, rung + OVERHANG)
+        self._climbed.append((rung, sent))
+        if not 0 < self.multiple <= self.sent_before:
+            return False
+        lowered_the_gcd = sent.hit.most > 0 and self.multiple != multiple_before
+        return sent.hit.least > 0 or lowered_the_gcd or came_sooner(sent, self._climbed[-2][1])
 
     async def refine(self) -> Grid:
         while True:
             grid = self.multiple
-            if self.sent_before != grid:
-                last = await self._replay_fresh(grid)
-                if self.multiple < grid:
-                    continue
-                # With the drop, any finer grid would have hit one step short.
-                if not last.hit.most:
-                    return Grid(grid, drops_last_block=True)
+            # Unless the climb has shown that a prompt of one grid step hits, the last block may be dropped.
+            drops = self.sent_before != grid and not await self._replay_hits(grid)
+            if self.multiple < grid:
+                continue
+            # With the drop, any finer grid would have hit one step short.
+            if drops and self.sent_before >= 2 * grid:
+                return Grid(grid, drops_last_block=True)
             if not self.ruled_out_finer():
-                await self._replay_fresh(self._largest_finer_grid() or grid - OVERHANG - 1)
-                if self.multiple < grid:
-                    continue
-            return Grid(grid, drops_last_block=False)
+                await self._replay_hits(self._largest_finer_grid() or grid - OVERHANG - 1)
+            if self.multiple == grid:
+                return Grid(grid)
 
     def ruled_out_finer(self) -> bool:
         """Whether the climb passed a length that any finer grid would have hit."""
         grid, finer = self.multiple, self._largest_finer_grid()
-        return grid <= OVERHANG + 1 or bool(finer and any(finer <= rung < grid for rung in self._climbed))
+        return grid <= OVERHANG + 1 or bool(finer and any(finer <= rung < grid for rung, _ in self._climbed))
 
     def _largest_finer_grid(self) -> int | None:
         grid = self.multiple
-        if grid % self.block:
+        if grid % self._block:
             return None
-        blocks = grid // self.block
+        blocks = grid // self._block
         return next((grid // parts for parts in range(2, blocks + 1) if blocks % parts == 0), None)
 
-    async def _replay_fresh(self, length: int) -> Sent:
-        prompt = NoisePrompt(self._vocabulary, self._prober.fresh_salt())
-        sent = await self._send(prompt, length)
-        for _ in range(SENDS_TO_HIT - 1):
-            sent = await self._send(prompt, length)
-            if sent.hit.least:
-                break
-        return sent
+    async def _replay_hits(self, length: int) -> bool:
+        prompt = self._fresh_prompt()
+        return await prompt.resend_until_hit(self._prober, await prompt.send(self._prober, length + OVERHANG))
 
-    async def _send(self, prompt: NoisePrompt, length: int) -> Sent:
-        sent = await prompt.send(self._prober, length + OVERHANG)
-        if sent.hit.least == sent.hit.most:
-            self._exact_hits = gcd(self._exact_hits, sent.hit.least)
-        return sent
+    def _fresh_prompt(self) -> NoisePrompt:
+        self._prompts.append(NoisePrompt(self._vocabulary, self._prober.fresh_salt()))
+        return self._prompts[-1]

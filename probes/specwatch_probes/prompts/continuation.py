@@ -12,8 +12,10 @@ _ENOUGH_WORDS = 6
 _WORD = re.compile(r"[^\W_]+")
 _SHORT_LOOP = re.compile(r"(.{1,24}?)\1{7,}", re.DOTALL)
 _INDENTED_LINE = re.compile(r"\n(  |\t)")
-# Pieces of unrelated words run together, such as "isHopefully" or "7dfunding".
-_GLUED = re.compile(r"[a-z]{2}[A-Z]|[0-9][A-Za-z]{3}|[A-Za-z]{15}")
+# Pieces of unrelated words run together, such as "isHopefully" or "7dfunding", and no words at all.
+_GLUED = re.compile(
+    r"[a-z]{2}[A-Z]|[0-9][A-Za-z]{3}|[A-Za-z]{15}|[bcdfghj-np-tvwxz]{5}|^[bcdfghj-np-tvwxz]{3,}$"
+)
 _COMMON_WORDS = frozenset(
     "a about after all also an and answer any are as at be because been but by can class const could def "
     "did do each else for from function had has have he her here his how i if import in into is it its "

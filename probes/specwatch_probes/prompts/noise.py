@@ -1,6 +1,7 @@
 """Prompts of random token ids for the cache probes: their length is exact, and nothing has cached them."""
 
 from dataclasses import dataclass, field
+from math import gcd
 
 from specwatch_probes.attribution import Sent
 from specwatch_probes.client.protocol import Request
@@ -17,6 +18,14 @@ async def ordinary_tokens(prober: Prober) -> list[int]:
     return sorted(set(tokens[1:-1] or tokens))
 
 
+def came_sooner(sent: Sent, earlier: Sent) -> bool:
+    """Under heavy load the counters cannot prove a hit, but they can allow one that the clock then shows."""
+    allowed_yet_unproven = sent.hit.most > sent.hit.least
+    return allowed_yet_unproven and sent.reply.seconds < min(
+        0.7 * earlier.reply.seconds, earlier.reply.seconds - 0.02
+    )
+
+
 @dataclass(slots=True)
 class NoisePrompt:
     """One random sequence, of which any prefix can be sent."""
@@ -24,7 +33,20 @@ class NoisePrompt:
     vocabulary: list[int]
     salt: str | None
     tokens: list[int] = field(default_factory=list)
+    # The gcd of the hits that are known exactly.
+    exact_hits: int = 0
 
     async def send(self, prober: Prober, length: int, *, max_tokens: int = 1) -> Sent:
         self.tokens += prober.random.choices(self.vocabulary, k=max(length - len(self.tokens), 0))
-        return await prober.send(Request(self.tokens[:length], max_tokens=max_tokens, salt=self.salt))
+        sent = await prober.send(Request(self.tokens[:length], max_tokens=max_tokens, salt=self.salt))
+        if sent.hit.least == sent.hit.most:
+            self.exact_hits = gcd(self.exact_hits, sent.hit.least)
+        return sent
+
+    async def resend_until_hit(self, prober: Prober, first: Sent) -> bool:
+        """Whether a repeat of the whole prompt, whose first send gave `first`, was seen to hit."""
+        for _ in range(SENDS_TO_HIT - 1):
+            sent = await self.send(prober, len(self.tokens))
+            if sent.hit.least or came_sooner(sent, first):
+                return True
+        return False

@@ -26,7 +26,6 @@ class Pattern:
 
 
 def make_pattern(name: PatternName, random: Random, tokens: int) -> Pattern:
-    """A new instance each time, so that repeats are separate trials even on a deterministic server."""
     if name == "counting":
         start = random.randint(1, 40)
         shown = range(start, start + 16)
@@ -36,7 +35,9 @@ def make_pattern(name: PatternName, random: Random, tokens: int) -> Pattern:
     cycle = random.sample(NOUNS, 10)
     words = cycle * (tokens // len(cycle) + 6)
     shown_words = 4 * len(cycle) + 3
-    return Pattern(" ".join(words[:shown_words]), " " + " ".join(words[shown_words:]))
+    # Without a lead-in, small models often fail to copy a list that begins at their very first token.
+    prompt = "The same words, over and over: " + " ".join(words[:shown_words])
+    return Pattern(prompt, " " + " ".join(words[shown_words:]))
 
 
 def filler(random: Random, tokens: int) -> str:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from random import Random
 from typing import Literal, NamedTuple
 
 from specwatch_probes.attribution import Sent
@@ -27,6 +28,12 @@ class Text(NamedTuple):
     pattern: PatternName
     # As the start of the assistant's turn, for a model that will not continue raw text.
     chat: bool = False
+    # Which instance of the pattern. None draws a new one, so that a repeat is a new trial.
+    variant: int | None = None
+
+    @property
+    def form(self) -> "Text":
+        return Text(self.pattern, self.chat)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +70,12 @@ async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
 
 
 async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
-    batch = [_prepare(prober, text) for _ in range(BATCH_SIZE)]
+    # Every other request differs, or reading a neighbour's cache would go unnoticed.
+    batch = [_prepare(prober, text.form if row % 2 == 0 else text) for row in range(BATCH_SIZE)]
     replies = await prober.send_together([prepared.request for prepared in batch])
-    return [_read(prober, prepared, sent) for prepared, sent in zip(batch, replies, strict=True)]
+    runs = [_read(prober, prepared, sent) for prepared, sent in zip(batch, replies, strict=True)]
+    # The drafter is known to do well only on the instance that was asked for.
+    return [run if row % 2 else replace(run, drafting=None) for row, run in enumerate(runs)]
 
 
 async def run_long(prober: Prober, text: Text, wanted_tokens: int) -> list[TextRun]:
@@ -114,7 +124,9 @@ def _output_tokens(prober: Prober) -> int:
 
 def _prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:
     tokens = _output_tokens(prober)
-    pattern = make_pattern(text.pattern, prober.random, tokens)
+    if text.variant is None:
+        text = text._replace(variant=prober.random.getrandbits(24))
+    pattern = make_pattern(text.pattern, Random(text.variant), tokens)
     if text.chat:
         messages = (
             {"role": "user", "content": f"{preface}Write out the sequence and keep going. Add nothing else."},

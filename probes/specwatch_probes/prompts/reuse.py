@@ -50,11 +50,13 @@ async def plant_canary(prober: Prober, grid: Grid) -> NoisePrompt | None:
     """A prompt that has just provably hit, to be replayed later."""
     canary = NoisePrompt(await ordinary_tokens(prober), prober.fresh_salt())
     length = grid.hit_length(at_least=min(_CANARY_TOKENS, prober.longest_prompt(1) // 4))
-    for _ in range(SENDS_TO_HIT):
-        if (await canary.send(prober, length)).hit.least:
-            return canary
-    return None
+    return canary if await canary.resend_until_hit(prober, await canary.send(prober, length)) else None
 
 
 async def canary_survived(prober: Prober, canary: NoisePrompt) -> bool:
-    return (await canary.send(prober, len(canary.tokens))).hit.least > 0
+    recalled = await canary.send(prober, len(canary.tokens))
+    if recalled.hit.least or not recalled.hit.most:
+        return recalled.hit.least > 0
+    # Users' traffic hides the hit. If the prompt had gone, it is cached again now, and comes back sooner.
+    repeats = [await canary.send(prober, len(canary.tokens)) for _ in range(SENDS_TO_HIT - 1)]
+    return recalled.reply.seconds < 1.4 * max(repeat.reply.seconds for repeat in repeats) + 0.02

@@ -3,11 +3,13 @@
 One round is noisy, so rounds are added for as long as the latest few lean towards a loss.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, is_repeatable
 from specwatch.checks.result import Need, Result, State, skipped
+from specwatch_probes.prompts.fixed import FixedRound
 
 MOST_ROUNDS = 16
 MOST_SECONDS = 120.0
@@ -39,13 +41,14 @@ def judge(evidence: Evidence) -> Result | Need:
         return skipped("The server does not speculate.")
     if not any(run.drafting for each in baseline.probes.rounds for run in each.values()):
         return skipped("The baseline holds no drafts of fixed prompts; `check --save` records them.")
-    rounds = evidence.rounds[-MOST_ROUNDS:]
+    rounds = evidence.rounds
     if not rounds:
         return Need("fixed")
-    whole = accept_changes(baseline.probes.rounds, rounds)
-    if whole is None:
+    stretches = evidence.from_rounds(_stretches)
+    if not stretches:
         return skipped("No fixed prompt had drafts that can be compared with the baseline's under this load.")
-    worst = max(_stretches(evidence, len(rounds)), key=lambda stretch: stretch.log_odds)
+    whole = stretches[-1].changes
+    worst = max(stretches, key=lambda stretch: stretch.log_odds)
 
     if worst.rounds > 1 and _exceeds(evidence, worst, SURE_EARLY):
         return _finding("regressed", worst)
@@ -71,11 +74,11 @@ def wants_first_rounds(evidence: Evidence) -> bool:
     return within_limits and not is_repeatable(evidence.rounds)
 
 
-def _stretches(evidence: Evidence, most_rounds: int) -> list[_Stretch]:
-    assert evidence.baseline
+def _stretches(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]) -> list[_Stretch]:
+    """The longest last."""
     stretches = []
-    for count in {min(count, most_rounds) for count in (1, 2, 3, 4, 6, 8, 11, MOST_ROUNDS)}:
-        if changes := accept_changes(evidence.baseline.probes.rounds, evidence.rounds[-count:]):
+    for count in sorted({min(count, len(rounds)) for count in (1, 2, 3, 4, 6, 8, 11, MOST_ROUNDS)}):
+        if changes := accept_changes(baseline, rounds[-count:]):
             overall = changes.overall
             stretches.append(_Stretch(overall.log_odds_of(SOUGHT_LOSS), count, None, overall, changes))
             # One prompt is named only when the others, together, do not show the loss.

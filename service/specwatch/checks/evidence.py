@@ -1,7 +1,8 @@
 """All that is known about one run of one server. Checks read it and never change it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from specwatch.checks.result import ProbeKind, Result
 from specwatch.checks.users import UsersTraffic
@@ -19,6 +20,7 @@ from specwatch_probes.prompts.reuse import Reuse
 from specwatch_probes.versions import release
 
 NO_LOG = LogFacts()
+_T = TypeVar("_T")
 
 
 class Attempt(NamedTuple):
@@ -33,6 +35,8 @@ class Recall(NamedTuple):
     at: float
     # None when the canary did not hit even at once.
     survived: bool | None
+    # Users', at the time.
+    hit_rate: float | None
 
 
 @dataclass(slots=True)
@@ -59,6 +63,7 @@ class Evidence:
     reuses: list[Reuse | None] = field(default_factory=list)
     canary: tuple[float, NoisePrompt] | None = None
     recalls: list[Recall] = field(default_factory=list)
+    # Replaced, never changed in place.
     rounds: list[FixedRound] = field(default_factory=list)
     rounds_run: int = 0
     rounds_seconds: float = 0.0
@@ -69,6 +74,17 @@ class Evidence:
     # Why no probe can go, or one kind cannot: the result of any check that needs it.
     no_probes: Result | None = None
     refusals: dict[ProbeKind, Result] = field(default_factory=dict)
+
+    _from_rounds: dict[object, tuple[object, object, Any]] = field(default_factory=dict)
+
+    def from_rounds(self, compute: Callable[[Sequence[FixedRound], Sequence[FixedRound]], _T]) -> _T:
+        """Of the baseline's rounds and ours. Rounds come far more seldom than judgements, so it is kept."""
+        assert self.baseline
+        baseline, rounds, value = self._from_rounds.get(compute, (None, None, None))
+        if baseline is not self.baseline or rounds is not self.rounds:
+            value = compute(self.baseline.probes.rounds, self.rounds)
+            self._from_rounds[compute] = (self.baseline, self.rounds, value)
+        return cast(_T, value)
 
     def refusal(self, probe: ProbeKind) -> Result | None:
         return self.no_probes or self.refusals.get(probe)

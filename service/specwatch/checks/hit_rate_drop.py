@@ -5,22 +5,21 @@ from specwatch.checks.reasoning.grids import missing_grid
 from specwatch.checks.result import Need, Result, State, skipped
 from specwatch_probes.metrics.counters import Counters
 
-RECENT_SECONDS = 600
+RECENT_SECONDS = 300
 ENOUGH_REQUESTS = 20
 # A fall of fewer points than this is not worth a probe.
 LEAST_FALL = 0.1
 # A cache that cannot keep a prompt this long loses any conversation between its turns.
 CANARY_SECONDS = 30
-RECALL_HOLDS_SECONDS = 900
+# A burst of requests can empty the cache once or twice.
+LOSSES_IN_A_ROW = 4
+LOSS_HOLDS_SECONDS, SURVIVAL_HOLDS_SECONDS = 900, 3600
 
 
 def judge(evidence: Evidence) -> Result | Need:
     if evidence.prefix_caching is False:
         return skipped("Prefix caching is off.")
-    since = evidence.now - RECENT_SECONDS
-    recent, earlier = evidence.users.since(since), evidence.users.before(since)
-    if not (_is_enough(recent) or _is_enough(earlier)):
-        recent = evidence.users.pooled
+    recent, earlier = recent_traffic(evidence), evidence.users.before(evidence.now - RECENT_SECONDS)
     baseline_rate = evidence.baseline.measured.hit_rate if evidence.baseline else None
     rates = [
         rate
@@ -37,11 +36,14 @@ def judge(evidence: Evidence) -> Result | Need:
         "usual_hit_rate": round(usual, 4),
         "preemptions": recent.preemptions,
     }
-    if usual - now < max(LEAST_FALL, usual * evidence.thresholds.hit_rate_loss):
+    # One heavy minute can pull down the figure for all of them.
+    minutes = evidence.users.minutes_since(evidence.now - RECENT_SECONDS)
+    best = max([now, *(minute.hit_rate or 0.0 for minute in minutes if _is_enough(minute))])
+    if not _fell(evidence, usual, best):
         return Result("ok", f"Users' hit rate is {now:.0%}, against {usual:.0%} before.", figures)
 
     fall = f"Users' hit rate fell from {usual:.0%} to {now:.0%}"
-    survived = _canary_survived(evidence)
+    survived = _canary_survived(evidence, now)
     if survived is True:
         return Result("ok", f"{fall}, but a replayed prompt still hits: the traffic is new.", figures)
     if survived is False:
@@ -55,20 +57,37 @@ def judge(evidence: Evidence) -> Result | Need:
     return skipped(f"{fall}, and only a replay can tell new traffic from a fault. {survived.summary}")
 
 
+def recent_traffic(evidence: Evidence) -> Counters:
+    """The last few minutes, or all of an input that has no times."""
+    since, users = evidence.now - RECENT_SECONDS, evidence.users
+    recent = users.since(since)
+    return recent if _is_enough(recent) or _is_enough(users.before(since)) else users.pooled
+
+
+def _fell(evidence: Evidence, before: float, now: float) -> bool:
+    return before - now >= max(LEAST_FALL, before * evidence.thresholds.hit_rate_loss)
+
+
 def _is_enough(traffic: Counters) -> bool:
     return max(traffic.requests, traffic.first_tokens) >= ENOUGH_REQUESTS and traffic.prompt_tokens > 0
 
 
-def _canary_survived(evidence: Evidence) -> bool | Result | Need:
+def _canary_survived(evidence: Evidence, hit_rate: float) -> bool | Result | Need:
     if missing := missing_grid(evidence):
         return missing
+    # If a prompt stayed cached while the rate was already this low, eviction is not why it is low.
+    if any(
+        each.survived and not _fell(evidence, each.hit_rate or 0.0, hit_rate)
+        for each in evidence.recalls
+        if each.at > evidence.now - SURVIVAL_HOLDS_SECONDS
+    ):
+        return True
     engine = evidence.engines[0]
-    fresh = [each.survived for each in evidence.recalls if each.at > evidence.now - RECALL_HOLDS_SECONDS]
+    fresh = [each.survived for each in evidence.recalls if each.at > evidence.now - LOSS_HOLDS_SECONDS]
     if not evidence.grids[engine].alignment or fresh[-2:] == [None, None]:
         return skipped("No replay could be shown to hit.")
-    # One loss may be a burst.
-    if fresh[-1:] == [True] or fresh[-2:] == [False, False]:
-        return bool(fresh[-1])
+    if fresh[-LOSSES_IN_A_ROW:] == [False] * LOSSES_IN_A_ROW:
+        return False
     planted_at = evidence.canary[0] + CANARY_SECONDS if evidence.canary else 0.0
     return evidence.refusal("canary") or Need("canary", engine, not_before=planted_at)
 

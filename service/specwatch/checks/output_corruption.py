@@ -45,7 +45,7 @@ def judge(evidence: Evidence) -> Result | Need:
         if _is_corrupt(runs[-MOST_ATTEMPTS:]):
             return _finding({"cold": runs}, "it used to continue rightly", engine)
         if not attempts or _wants_more(runs, len(attempts)):
-            return Need("cold", engine, known)
+            return Need("cold", engine, known.form if attempts else known)
 
     text = any_followed_text(evidence, evidence.engines[0])
     if isinstance(text, Need):

@@ -3,7 +3,7 @@
 from math import log
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.change import Change, speed_change
+from specwatch.checks.reasoning.change import Change, speed_changes
 from specwatch.checks.result import Need, Result, skipped
 
 # A first slow round may be a warm-up, and a second a neighbour's burst.
@@ -19,21 +19,21 @@ def judge(evidence: Evidence) -> Result | Need:
         return skipped("The baseline holds no timings; `check --save` records them.")
     if not evidence.rounds:
         return Need("fixed")
-    changes = [speed_change(baseline.probes.rounds, each) for each in evidence.rounds]
+    changes = evidence.from_rounds(speed_changes)
     latest = [change for change in changes if change][-SLOW_ROUNDS:]
     if not latest:
         return skipped("The load differed from the baseline's, so speeds cannot be compared.")
     best = min(latest, key=lambda change: change.loss)
-    if not is_slower(latest[-1], evidence.thresholds.slowdown):
+    if not _is_slower(latest[-1], evidence.thresholds.slowdown):
         return _passed(latest[-1])
-    if len(latest) == SLOW_ROUNDS and is_slower(best, evidence.thresholds.slowdown):
+    if len(latest) == SLOW_ROUNDS and _is_slower(best, evidence.thresholds.slowdown):
         return _finding(best, began_speculating=bool(evidence.speculates and not baseline.server.speculates))
     if changes[-1] is None:
         return skipped("A round was slow, but then the load changed, so speeds cannot be compared.")
     return Need("fixed")
 
 
-def is_slower(change: Change, least_fraction: float) -> bool:
+def _is_slower(change: Change, least_fraction: float) -> bool:
     return change.loss >= -log(1 - least_fraction) and change.deviations >= DEVIATIONS
 
 

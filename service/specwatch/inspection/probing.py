@@ -4,6 +4,7 @@ import asyncio
 
 from specwatch.checks.accept_regression import MOST_ROUNDS
 from specwatch.checks.evidence import Attempt, Evidence, Recall
+from specwatch.checks.hit_rate_drop import CANARY_SECONDS, recent_traffic
 from specwatch.checks.result import Need
 from specwatch.config.settings import ServerSettings
 from specwatch.reports.report import PREDICTABLE
@@ -118,13 +119,15 @@ async def _grid(prober: Prober, evidence: Evidence) -> Figures:
 
 async def _canary(prober: Prober, evidence: Evidence) -> None:
     planted, evidence.canary = evidence.canary, None
-    if planted:
-        evidence.recalls.append(Recall(_now(), await canary_survived(prober, planted[1])))
+    hit_rate = recent_traffic(evidence).hit_rate
+    # One left over from an earlier fall has had every right to be evicted.
+    if planted and _now() < planted[0] + 3 * CANARY_SECONDS:
+        evidence.recalls.append(Recall(_now(), await canary_survived(prober, planted[1]), hit_rate))
     elif canary := await plant_canary(prober, evidence.grids[prober.engine]):
         evidence.canary = (_now(), canary)
     else:
         # Replays used to hit and no longer do, so the grid is measured again.
-        evidence.recalls.append(Recall(_now(), None))
+        evidence.recalls.append(Recall(_now(), None, hit_rate))
         del evidence.grids[prober.engine]
     del evidence.recalls[:-MOST_KEPT]
 

@@ -114,10 +114,10 @@ def _predictable(evidence: Evidence) -> Drafting | None:
                 [
                     run.drafting
                     for run in runs
-                    if run.text == text and run.outcome == "followed" and run.drafting
+                    if run.text.form == text and run.outcome == "followed" and run.drafting
                 ]
             )
-            for text in dict.fromkeys(run.text for run in runs)
+            for text in dict.fromkeys(run.text.form for run in runs)
         )
         of_engines.append(max(filter(None, of_texts), key=lambda each: each.accept_length, default=None))
     return min(filter(None, of_engines), key=lambda each: each.accept_length, default=None)

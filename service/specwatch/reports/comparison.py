@@ -3,7 +3,7 @@
 from math import sqrt
 from pathlib import PurePosixPath
 
-from specwatch.checks.reasoning.change import accept_changes, speed_change
+from specwatch.checks.reasoning.change import accept_changes, speed_changes
 from specwatch.reports.report import PREDICTABLE, Comparison, Figure, Report, Server
 
 DEVIATIONS = 3.0
@@ -12,16 +12,17 @@ LEAST_SPEED_CHANGE = 0.15
 
 
 def same_model(one: Server, other: Server) -> bool:
-    """By the last part of each name, since the same weights can move to another folder."""
     pairs = [(one.weights, other.weights), (one.model, other.model)]
     if bool(one.engines) != bool(other.engines):
         # A log names the weights, and never the served name.
         pairs.pop()
-    return all(_last_part(a) == _last_part(b) for a, b in pairs if a and b)
+    return all(_same_name(a, b) for a, b in pairs if a and b)
 
 
-def _last_part(name: str) -> str:
-    return PurePosixPath(name).name.lower()
+def _same_name(one: str, other: str) -> bool:
+    # The same weights can move to another folder.
+    is_path = one.startswith(("/", ".")) or other.startswith(("/", "."))
+    return one == other or (is_path and PurePosixPath(one).name == PurePosixPath(other).name)
 
 
 def compare(before: Report, after: Report) -> Comparison:
@@ -100,7 +101,7 @@ def _fixed_prompts(before: Report, after: Report) -> list[Figure]:
 
 def _speed(before: Report, after: Report) -> Figure:
     name = "tokens per second"
-    changes = [change for each in after.probes.rounds if (change := speed_change(before.probes.rounds, each))]
+    changes = list(filter(None, speed_changes(before.probes.rounds, after.probes.rounds)))
     if not changes:
         return _judged(
             name, before.measured.probe_tokens_per_second, after.measured.probe_tokens_per_second, None, 0

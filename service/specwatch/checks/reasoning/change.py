@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import exp, log, sqrt
-from statistics import fmean, median, pstdev, variance
+from statistics import fmean, median
 from typing import NamedTuple
 
 from specwatch_probes.prompts.fixed import FixedRound, FixedRun
@@ -105,12 +105,16 @@ def _estimate(runs: Sequence[FixedRun], k: int) -> _Estimate:
     distinct = len({(run.text_checksum, run.drafting) for run in runs})
     # The extra 1 stands for a rejection that these few steps happened not to have.
     step_variance = (squares - total * mean + 1) / steps
-    by_runs = variance(lengths) / distinct if distinct > 1 else 0.0
+    by_runs = _variance(lengths) / distinct
     return _Estimate(mean, step_variance / (steps * distinct / len(runs)) / mean**2, by_runs / mean**2)
 
 
-def speed_change(baseline: Sequence[FixedRound], this_round: FixedRound) -> Change | None:
-    """In tokens a second, against the baseline's runs under like load. None if too few had it."""
+def speed_changes(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]) -> list[Change | None]:
+    """Each round's tokens a second, against the baseline's runs under like load. None if too few had it."""
+    return [_speed_change(baseline, each) for each in rounds]
+
+
+def _speed_change(baseline: Sequence[FixedRound], this_round: FixedRound) -> Change | None:
     before, after, spreads = [], [], []
     for name, run in this_round.items():
         alike = [
@@ -121,13 +125,19 @@ def speed_change(baseline: Sequence[FixedRound], this_round: FixedRound) -> Chan
         if alike and run.seconds_per_token:
             before.append(median(alike))
             after.append(-log(run.seconds_per_token))
-            spreads.append(pstdev(alike))
+            spreads.append(sqrt(_variance(alike)))
     if len(before) * 2 <= len(this_round):
         return None
     # Even at the same concurrency, other requests' lengths change what a step costs.
     floor = 0.1 if any(run.others_decoding for run in this_round.values()) else 0.03
     loss = fmean(before) - fmean(after)
     return Change(exp(fmean(before)), exp(fmean(after)), loss, max(median(spreads), floor))
+
+
+def _variance(values: Sequence[float]) -> float:
+    """The standard library's works in exact fractions, which is slow."""
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values) / max(len(values) - 1, 1)
 
 
 def _same_prompt(rounds: Sequence[FixedRound], name: str, like: FixedRun) -> list[FixedRun]:

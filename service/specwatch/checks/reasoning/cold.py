@@ -47,7 +47,7 @@ def cold_trials(evidence: Evidence, engine: str | None) -> list[Trial] | Need:
                 return [trial]
             trials.append(trial)
     if undecided := [trial for trial in trials if trial.standing == "undecided"]:
-        return Need("cold", engine, min(undecided, key=lambda trial: trial.attempts).text)
+        return Need("cold", engine, min(undecided, key=lambda trial: trial.attempts).text.form)
     return trials
 
 
@@ -55,7 +55,7 @@ def any_followed_text(evidence: Evidence, engine: str | None) -> Text | Need | N
     """For checks that need a sound reply, whatever the drafter does."""
     for attempt in reversed(evidence.attempts.get(("cold", engine), [])):
         if _followed(attempt):
-            return attempt.text
+            return attempt.runs[0].text
     forms = (followed_form(evidence, engine, pattern) for pattern in _patterns_in_order(evidence))
     return next(filter(None, forms), None)
 
@@ -81,7 +81,9 @@ def known_text(evidence: Evidence) -> Text | None:
 
 
 def attempts_of(evidence: Evidence, engine: str | None, text: Text) -> list[Attempt]:
-    return [attempt for attempt in evidence.attempts.get(("cold", engine), []) if attempt.text == text]
+    return [
+        attempt for attempt in evidence.attempts.get(("cold", engine), []) if attempt.text.form == text.form
+    ]
 
 
 def _patterns_in_order(evidence: Evidence) -> list[PatternName]:
@@ -96,6 +98,8 @@ def _followed(attempt: Attempt) -> bool:
 def _trial(text: Text, attempts: list[Attempt], thresholds: Thresholds) -> Trial:
     runs = [run for attempt in attempts for run in attempt.runs if run.outcome == "followed"]
     drafting = pooled([run.drafting for run in runs if run.drafting])
+    # Conditions are tried on the very instance that did best, so that only the condition differs.
+    text = max(runs, key=lambda run: run.drafting.accept_length if run.drafting else 0).text
     if drafting is None or not sum(drafting.trials()):
         return Trial(text, "undrafted", len(attempts))
     score = Score(*drafting.trials())
