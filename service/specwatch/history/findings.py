@@ -1,0 +1,54 @@
+"""What the checks said during a period, and how long each finding lasted."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from specwatch.checks.result import CheckId
+from specwatch.history.server_history import ServerHistory
+from specwatch.reports.report import Verdict
+
+
+class Judgement(NamedTuple):
+    at: float
+    verdict: Verdict
+    transcript: str
+
+
+@dataclass(slots=True)
+class Finding:
+    verdict: Verdict
+    transcript: Sequence[str]
+    began: float | None = None
+    ended: float | None = None
+
+
+def is_finding(verdict: Verdict) -> bool:
+    return verdict.state in ("regressed", "suspected")
+
+
+def read_judgements(history: ServerHistory, until: float) -> list[Judgement]:
+    """Every change of verdict from the beginning, since a finding can be older than the period."""
+    query = "SELECT at, verdict, transcript FROM verdicts WHERE server = ? AND at <= ? ORDER BY rowid"
+    rows = history.database.read(query, history.server, until)
+    return [Judgement(at, Verdict(**json.loads(verdict)), transcript) for at, verdict, transcript in rows]
+
+
+def findings_since(judgements: Sequence[Judgement], since: float) -> list[Finding]:
+    findings: list[Finding] = []
+    standing: dict[CheckId, Finding] = {}
+    for at, verdict, transcript in judgements:
+        # Every restart makes a check unknown for a while, which clears nothing.
+        if verdict.state == "unknown":
+            continue
+        earlier = standing.get(verdict.id)
+        if earlier and (earlier.verdict.state, earlier.verdict.kind) == (verdict.state, verdict.kind):
+            earlier.verdict, earlier.transcript = verdict, transcript.splitlines()
+            continue
+        if earlier:
+            standing.pop(verdict.id).ended = at
+        if is_finding(verdict):
+            standing[verdict.id] = Finding(verdict, transcript.splitlines(), at)
+            findings.append(standing[verdict.id])
+    return [each for each in findings if each.ended is None or each.ended >= since]
