@@ -9,7 +9,17 @@ import time
 import traceback
 from dataclasses import fields, replace
 
-from tests.benchmarks import agreement, commands, detection, field_faults, grid_cost, lab, serving, throughput
+from tests.benchmarks import (
+    agreement,
+    commands,
+    detection,
+    field_faults,
+    grid_cost,
+    history_pages,
+    lab,
+    serving,
+    throughput,
+)
 from tests.benchmarks.sizes import FULL, QUICK
 from tests.benchmarks.table import duration
 
@@ -24,6 +34,7 @@ SECTIONS = {
     "log": commands.log,
     "serve": serving.serve,
     "fleet": serving.fleet,
+    "report": history_pages.report,
     "plan": commands.plan,
     "lab": lab.lab,
 }

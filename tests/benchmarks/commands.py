@@ -103,7 +103,7 @@ def plan(sizes):
     with tempfile.TemporaryDirectory() as folder:
         target = write_config(Path(folder), MODELS["hybrid-wide"])
         drafter = write_config(Path(folder), MODELS["drafter-window"], "drafter.json")
-        words = (SPECWATCH, "plan", target, "--drafter", drafter)
+        words = (SPECWATCH, "plan", target, "--drafter", drafter, "--num-speculative-tokens", 3)
         as_text, as_json = measure(
             sizes.repeats,
             Command(words, lambda output: "block" in output),

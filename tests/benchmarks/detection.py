@@ -32,10 +32,11 @@ class Peer(NamedTuple):
 
 
 @cache
-def best_rule(sizes, injection):
-    """Of the rules with no more false alarms than specwatch on the tuning seeds, the best on those seeds."""
+def best_rule(sizes, injection, quiet_on=("tuning",)):
+    """Of the rules with no more false alarms than specwatch on those sets, the best on the tuning seeds."""
     lows = {seed_set: healthy.rule_lows(sizes, seed_set) for seed_set in healthy.FIRST_SEEDS}
-    thresholds = rules.highest_thresholds(lows["tuning"], healthy.alarm_days(sizes, "tuning"))
+    allowed = sum(healthy.alarm_days(sizes, name) for name in quiet_on)
+    thresholds = rules.highest_thresholds(np.concatenate([lows[name] for name in quiet_on]), allowed)
     run = partial(rule_delays, injection, thresholds)
     delays = {name: np.array(sizes.map(run, healthy.seeds(name, sizes.runs))) for name in lows}
     median, late = np.median(delays["tuning"], axis=0), (delays["tuning"] > DEADLINES[injection]).sum(axis=0)
@@ -101,7 +102,8 @@ def latency(sizes):
         f"{sizes.runs} runs for each row, at 20 ms a step, with drafters other than n-gram. The fault comes "
         "1 to 4 hours in; after a restart the clock runs from the first answer. Half of the blow-ups have no "
         f"traffic. The peer is the best of {len(rules.SHAPES):,} rules on the tuning seeds, scraped every "
-        f"{rules.SCRAPE_SECONDS} s. Never means not within {duration(HORIZON)}.",
+        f"{rules.SCRAPE_SECONDS} s. Never means not within {duration(HORIZON)}. A rule tuned on few "
+        "healthy days fits them too well, so only the full size says much about it.",
         simulated=True,
     )
     misses = []
@@ -118,14 +120,26 @@ def latency(sizes):
             target, met = _target(injection, ours)
             table.add(what, _spread(ours, deadline), peer_figure, target, met, small)
             if injection == COLLAPSE:
-                lead = float(np.median(theirs)) / float(np.median(ours))
-                figure = f"{lead:.1f} times" if np.isfinite(lead) else f"median {duration(np.median(ours))}"
-                peer_median = f"median {duration(np.median(theirs))}"
-                table.add("Sooner than that rule", figure, peer_median, "10 times", lead >= 10, small)
+                _add_lead(table, sizes, seed_set, float(np.median(ours)))
             late = [each for each in outcomes if each.seconds > deadline or each in wrong]
             misses += [each.note(injection) for each in late]
     table.notes += misses
     return table
+
+
+def _add_lead(table, sizes, seed_set, our_median):
+    peer, what = best_rule(sizes, COLLAPSE), "Sooner than that rule"
+    if peer.alarm_days[seed_set] > (our_alarms := healthy.alarm_days(sizes, seed_set)):
+        # The target is set against a rule that is as quiet, and here the tuned one turned out not to be.
+        tuned_median = float(np.median(peer.delays[seed_set]))
+        figure = f"{tuned_median / our_median:.1f} times; false alarms on {our_alarms} days"
+        table.add(f"{what}, which has more false alarms", figure, f"median {duration(tuned_median)}")
+        peer = best_rule(sizes, COLLAPSE, tuple(healthy.FIRST_SEEDS))
+        what = "Sooner than the best rule that is as quiet over both sets"
+        table.notes.append(f"{COLLAPSE.name}: the best rule that is as quiet over both sets is {peer.rule}.")
+    their_median = float(np.median(peer.delays[seed_set]))
+    lead, small = their_median / our_median, sizes.runs < FULL.runs or sizes.days < FULL.days
+    table.add(what, f"{lead:.1f} times", f"median {duration(their_median)}", "10 times", lead >= 10, small)
 
 
 def _target(injection, delays):

@@ -75,7 +75,9 @@ CLASSES = {
     ),
     "Warm, batched, later positions": (
         _only("Dead when warm", only_warm=True),
-        _only("Dead when batched", only_batched=True),
+        # Beside users every request is batched, and the fault cannot be told from a collapse.
+        replace(_only("Dead when batched", only_batched=True), checks=(*CONDITIONAL, *COLLAPSE.checks)),
+        replace(_only("Dead when batched, idle", only_batched=True), before=partial(_with, traffic=None)),
         Injection(
             "Dead from the third position",
             COLLAPSE.checks,

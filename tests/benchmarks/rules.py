@@ -94,9 +94,10 @@ def highest_thresholds(lows, alarm_days):
 
 
 def delays(recording, thresholds, onset):
-    """For each shape, the seconds from the onset until it fires."""
+    """For each shape, the seconds from the onset until it fires. An alarm from before is no detection."""
     first, found = int(onset // SCRAPE_SECONDS) + 1, []
     for held, threshold in zip(held_levels(recording), thresholds, strict=True):
-        firing = held[first:] < threshold
-        found.append((first + firing.argmax()) * SCRAPE_SECONDS - onset if firing.any() else np.inf)
+        firing = held[first - 1 :] < threshold
+        begins = firing[1:] & ~firing[:-1]
+        found.append((first + begins.argmax()) * SCRAPE_SECONDS - onset if begins.any() else np.inf)
     return np.array(found)

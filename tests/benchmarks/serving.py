@@ -61,7 +61,7 @@ def answer_seconds(sidecar, path):
     return median(seconds), max(seconds)
 
 
-def _busy_server(sizes):
+def busy_server(sizes):
     # A shorter step speeds the prefill up alike.
     prefill = BUSY.prefill_tokens_per_second * BUSY.step_seconds / sizes.step_seconds
     return replace(BUSY, step_seconds=sizes.step_seconds, prefill_tokens_per_second=prefill)
@@ -91,7 +91,7 @@ def serve(sizes):
     )
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock_servers(_busy_server(sizes), 2) as (our_server, their_server),
+        mock_servers(busy_server(sizes), 2) as (our_server, their_server),
         sidecar_of(our_server.url) as sidecar,
         _doctor_watching(their_server.url, output := Path(folder, "doctor.jsonl")) as doctor,
     ):
@@ -123,7 +123,7 @@ def fleet(sizes):
         f"first rounds. A scrape is late when the server sees it over {LATE_SECONDS} s after the one before, "
         "first rounds included.",
     )
-    with tempfile.TemporaryDirectory() as folder, mock_servers(_busy_server(sizes), sizes.fleet) as servers:
+    with tempfile.TemporaryDirectory() as folder, mock_servers(busy_server(sizes), sizes.fleet) as servers:
         config = Path(folder, "specwatch.yaml")
         entries = [{"url": server.url, "name": f"vllm-{index}"} for index, server in enumerate(servers)]
         config.write_text(json.dumps({"servers": entries}))

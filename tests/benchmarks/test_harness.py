@@ -34,6 +34,8 @@ def test_a_rule_fires_when_prometheus_would():
     assert delays[shape] == 45
     assert delays[shape._replace(hold=4)] == 60
     assert delays[shape._replace(floor=300)] == np.inf
+    already_firing = rules.delays(recording, [4.0] * len(rules.SHAPES), 1000)
+    assert already_firing[rules.SHAPES.index(shape)] == np.inf
 
 
 def test_a_rule_gets_the_highest_threshold_that_its_false_alarms_allow():
