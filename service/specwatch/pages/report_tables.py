@@ -32,7 +32,7 @@ def tables(review: Review) -> list[Table]:
     changes = review.changes
     of_server = [change for change in changes if not change.follows_traffic]
     of_users = [change for change in changes if change.follows_traffic]
-    heads = ("When (UTC)", "Figure", "From", "To", "Restart before it")
+    heads = ("When (UTC)", "Figure", "From", "To", "Last restart")
     restarts = [each for each in review.period.starts if each.before and each.at >= review.began]
     return [
         _latest(

@@ -29,6 +29,8 @@ class Tile(NamedTuple):
 class StatusPage:
     def __init__(self, fleet: Fleet, *, simulated: bool) -> None:
         self._fleet, self._simulated = fleet, simulated
+        # A week of rows takes some megabytes, so readers take turns.
+        self._reading = asyncio.Lock()
 
     def overview(self) -> str:
         servers = [(monitor, _tiles(monitor)) for monitor in self._fleet.monitors.values()]
@@ -39,9 +41,10 @@ class StatusPage:
     async def server(self, monitor: Monitor, period_name: str) -> str:
         now, period, problems = time.time(), Period(), []
         try:
-            period = await asyncio.to_thread(
-                read_period, monitor.recorder.history, now - PERIODS[period_name], now, tail_only=True
-            )
+            async with self._reading:
+                period = await asyncio.to_thread(
+                    read_period, monitor.recorder.history, now - PERIODS[period_name], now, tail_only=True
+                )
         except InputError as error:
             problems.append(("The charts have no history.", str(error)))
         # Nothing is awaited from here on, so the monitor cannot change halfway.
