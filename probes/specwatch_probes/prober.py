@@ -44,6 +44,8 @@ class Allowance:
     longest_prompt: float = math.inf
     # Seconds to wait for users' queue to drain.
     patience: float = 20.0
+    # Whether a small prompt goes even if it does not.
+    insists: bool = True
 
 
 @dataclass(slots=True)
@@ -109,7 +111,7 @@ class Prober:
         if tokens > self.tokens_left:
             raise BudgetSpentError(f"the probe needs {tokens:,} more prompt tokens than its budget allows")
         try:
-            before = await self._wait_for_turn(small=tokens <= SMALL_PROMPT_TOKENS)
+            before = await self._wait_for_turn(small=self.allowance.insists and tokens <= SMALL_PROMPT_TOKENS)
             self.in_flight = True
             replies = await self._generate(requests, tokens)
             after = await self._wait_until_counted(replies, before)

@@ -53,7 +53,7 @@ async def test_a_broken_server_sets_no_baseline(tmp_path):
 async def test_the_baseline_does_not_follow_a_slow_decline(tmp_path):
     simulator = Simulator(HEALTHY)
     async with watching(simulator, tmp_path) as watched:
-        for percent in range(0, 14):
+        for percent in range(14):
             simulator.set_faults(AcceptLoss(percent / 100))
             await asyncio.sleep(3600)
 

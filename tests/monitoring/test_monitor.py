@@ -93,7 +93,9 @@ async def test_users_figures_leave_out_the_probes(tmp_path, traffic, flags):
 
     probes = simulator.api_totals.requests
     assert probes > 50
-    assert ours.accepted == pytest.approx(truth.accepted_tokens, abs=0 if flags or not traffic else 4 * probes)
+    assert ours.accepted == pytest.approx(
+        truth.accepted_tokens, abs=0 if flags or not traffic else 4 * probes
+    )
     assert ours.drafts == pytest.approx(truth.drafts, abs=0)
 
 

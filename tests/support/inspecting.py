@@ -28,6 +28,8 @@ EPOCH = 1_800_000_000.0
 BOTH_FLAGS = {"prompt_tokens_details": True, "per_request_spec_metrics": "summary"}
 SOUND_GROUPS = (Group(1536), Group(1536, "mamba"), Group(1536, "window"))
 BLOWN_GROUPS = (Group(1536), Group(1536, "mamba"), Group(3456, "window"))
+# For tests that run in real time.
+FAST = Profile(method="draft_model", step_seconds=0.0005, prefill_tokens_per_second=2e6)
 
 
 def settings(**changes):

@@ -1,6 +1,7 @@
 """Where a server is, and how to be let in."""
 
 import os
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,7 @@ class Endpoint:
         secrets = [self.key(), *(word for value in self.headers.values() for word in value.split())]
         for address in filter(None, (self.address, self.probe_address)):
             secrets += [*(address.login or ()), address.query, *dict(parse_qsl(address.query)).values()]
+            secrets.append(b64encode(":".join(address.login or ()).encode()).decode())
         # A value this short is no secret, and would blot out ordinary words and numbers.
         for secret in sorted((each for each in secrets if len(each) > 5), key=len, reverse=True):
             text = text.replace(secret, "***")

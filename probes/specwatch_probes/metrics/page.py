@@ -26,12 +26,14 @@ _NAMES = (
     r"|time_to_first_token_seconds_count|num_requests_(?:running|waiting)|(?:kv|gpu)_cache_usage_perc"
     r"|engine_sleep_state|cache_config_info|nixl_\w{1,60}_total"
 )
-_LABELS = rf"(?:\{{[^\n]{{0,{MAX_SERIES_CHARS}}}\}})?"
-_VALUE = r"[ \t]+([-+]?(?:\d[\d.eE+-]{0,40}|NaN|Inf))(?:[ \t]+\d{1,20})?[ \t\r]*$"
-# Each pattern begins with a literal, which lets the search skip the histograms that fill the page.
+# Each pattern begins with a literal, which lets the search skip the histograms that fill the page. Each
+# takes the rest of its line whether or not that is a sample, so that no line is searched twice.
+_LABELS_AND_VALUE = (
+    r"(?:\{[^\n]*\})?)(?:[ \t]+([-+]?(?:\d[\d.eE+-]{0,40}|NaN|Inf))(?:[ \t]+\d{1,20})?[ \t\r]*$|[^\n]*)"
+)
 _SAMPLES = (
-    re.compile(rf"(vllm[:_](?:{_NAMES}){_LABELS}){_VALUE}", re.MULTILINE),
-    re.compile(rf"({START_TIME}{_LABELS}){_VALUE}", re.MULTILINE),
+    re.compile(rf"(vllm[:_](?:{_NAMES}){_LABELS_AND_VALUE}", re.MULTILINE),
+    re.compile(rf"({START_TIME}{_LABELS_AND_VALUE}", re.MULTILINE),
 )
 # The label that tells a metric's series apart, where it has one that matters.
 _VARIANT_LABELS = ("position", "source", "sleep_state")
@@ -40,7 +42,7 @@ _VARIANT_LABELS = ("position", "source", "sleep_state")
 def find_samples(text: str) -> Iterator[re.Match[str]]:
     """Each sample that specwatch uses, as a match of its series and its value."""
     for pattern in _SAMPLES:
-        yield from pattern.finditer(text)
+        yield from (found for found in pattern.finditer(text) if found[2])
 
 
 def parse_page(text: str) -> Scrape | None:
@@ -95,6 +97,8 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
 # Series repeat from scrape to scrape, so the slow parsing of their labels is done once.
 @lru_cache(maxsize=4096)
 def _parse_series(series: str) -> tuple[str, str, Mapping[str, str]]:
+    if len(series) > MAX_SERIES_CHARS:
+        raise InputError(f"a series of the metrics page has over {MAX_SERIES_CHARS:,} characters of labels")
     try:
         sample = next(iter(text_string_to_metric_families(f"{series} 0\n"))).samples[0]
     except (ValueError, IndexError) as error:

@@ -68,6 +68,8 @@ class _Search:
         self._ladder = self._fresh_prompt()
         # Each send of the ladder, with its length.
         self._climbed: list[tuple[int, Sent]] = []
+        # The length of ladder that was proven to give a hit.
+        self._shortest_hit = 0
         cache = prober.scrape.cache
         self._block = cache.block_size or 16
         # A mamba state exists only where a prompt ended, so doubling could step over the grid.
@@ -114,7 +116,8 @@ class _Search:
             size for size in range(rung - rung % step + step, min(hint, top) + 1, step) if not hint % size
         ]
         # A rung also tests the grids just under it.
-        return max((size for size in divisors if 3 * size < 4 * divisors[0]), default=2 * rung)
+        near = (size for size in divisors if 3 * size < 4 * divisors[0] and size <= 4 * rung)
+        return max(near, default=2 * rung)
 
     async def try_longest(self, top: int, scheduler_block: int | None) -> Grid | None:
         """None if it hit. It extends the climb: with the drop, a hybrid hits only on states left by that."""
@@ -147,18 +150,25 @@ class _Search:
         self._climbed.append((rung, sent))
         if not 0 < self.multiple <= self.sent_before:
             return False
-        lowered_the_gcd = sent.hit.most > 0 and self.multiple != multiple_before
-        return sent.hit.least > 0 or lowered_the_gcd or came_sooner(sent, self._climbed[-2][1])
+        proven = sent.hit.least > 0 or came_sooner(sent, self._climbed[-2][1])
+        if not (proven or (sent.hit.most and self.multiple != multiple_before)):
+            return False
+        # Users' hits can by chance round ours up to a multiple of the gcd, but hardly three times running.
+        for _ in range(SENDS_TO_HIT - 1 if sent.hit.least != sent.hit.most else 0):
+            again = await self._ladder.send(self._prober, rung + OVERHANG)
+            proven = proven or (again.hit.least > 0 and rung < 2 * self.sent_before)
+        self._shortest_hit = self.sent_before if proven else 0
+        return True
 
     async def refine(self) -> Grid:
         while True:
             grid = self.multiple
             # Unless the climb has shown that a prompt of one grid step hits, the last block may be dropped.
-            drops = self.sent_before != grid and not await self._replay_hits(grid)
+            drops = self._shortest_hit != grid and not await self._replay_hits(grid)
             if self.multiple < grid:
                 continue
             # With the drop, any finer grid would have hit one step short.
-            if drops and self.sent_before >= 2 * grid:
+            if drops and not 0 < self._shortest_hit < 2 * grid:
                 return Grid(grid, drops_last_block=True)
             if not self.ruled_out_finer():
                 await self._replay_hits(self._largest_finer_grid() or grid - OVERHANG - 1)

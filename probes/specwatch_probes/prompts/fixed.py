@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specwatch_probes.attribution import Sent
 from specwatch_probes.client.protocol import Request
 from specwatch_probes.drafting import Drafting
 from specwatch_probes.prober import Prober
+
+MOST_TOGETHER = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +25,16 @@ class FixedPrompt:
         turns = [(message["role"], message["content"]) for message in self.messages]
         return _checksum(repr((self.prompt, turns, float(self.temperature))))
 
+    def as_chat(self) -> "FixedPrompt":
+        """For a model that ends raw text at once."""
+        turns = (
+            {"role": "user", "content": "Write a long text."},
+            {"role": "assistant", "content": self.prompt},
+        )
+        return self if self.messages else replace(self, prompt="", messages=turns)
 
-# Each is a document already under way, which chat-tuned and thinking models continue like any other.
+
+# Each is a document already under way, so that a thinking model has nothing to think about.
 # Changing a word of one makes saved baselines skip it.
 BUILT_IN_PROMPTS = (
     FixedPrompt(
@@ -68,14 +78,19 @@ class FixedRun:
 FixedRound = dict[str, FixedRun]
 
 
-async def run_fixed(prober: Prober, prompts: Sequence[FixedPrompt], max_tokens: int, seed: int) -> FixedRound:
-    runs = {}
-    for each in prompts:
-        request = Request(
-            each.prompt, each.messages, max_tokens, each.temperature, seed if each.temperature else None
-        )
-        runs[each.name] = _read(each, max_tokens, await prober.send(request))
-    return runs
+async def run_fixed(
+    prober: Prober, prompts: Sequence[FixedPrompt], max_tokens: int, seed: int, *, together: bool
+) -> FixedRound:
+    """One after another, an idle server repeats itself exactly. Together, they take a quarter of the time."""
+    requests = [
+        Request(each.prompt, each.messages, max_tokens, each.temperature, seed if each.temperature else None)
+        for each in prompts
+    ]
+    size = MOST_TOGETHER if together else 1
+    replies: list[Sent] = []
+    for start in range(0, len(requests), size):
+        replies += await prober.send_together(requests[start : start + size])
+    return {each.name: _read(each, max_tokens, sent) for each, sent in zip(prompts, replies, strict=True)}
 
 
 def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
@@ -88,6 +103,7 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
     steps = max(len(reply.chunks), 1)
     timed = reply.chunks[:-1]
     timed_tokens = sum(chunk.tokens or 1 for chunk in timed[1:])
+    alone = sent.alone and everyone.requests == 1
     others_steps = everyone.generated - everyone.accepted - steps
     others_prefill = everyone.prompt_tokens - everyone.cached_tokens - reply.prompt_tokens
     return FixedRun(
@@ -96,8 +112,8 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
         text_checksum=_checksum(reply.text),
         drafting=drafting,
         seconds_per_token=(timed[-1].seconds - timed[0].seconds) / timed_tokens if len(timed) > 4 else None,
-        others_decoding=0.0 if sent.alone else max(others_steps / steps, 0.1),
-        others_prefill=0.0 if sent.alone else max(others_prefill / steps, 0.0),
+        others_decoding=0.0 if alone else max(others_steps / steps, 0.1),
+        others_prefill=0.0 if alone else max(others_prefill / steps, 0.0),
     )
 
 

@@ -40,6 +40,7 @@ class Text(NamedTuple):
 class TextRun:
     text: Text
     outcome: Outcome
+    kept_to_the_end: bool
     # Of the part that kept to the pattern; of all of it when the reply was corrupt.
     drafting: Drafting | None
     excerpt: str
@@ -99,10 +100,8 @@ async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[Te
     prepared = await _prepare_padded(prober, text, hit_length)
     cold = await send_prepared(prober, prepared)
     # A hybrid may keep a prompt's state only at its second send.
-    for _ in range(2):
-        sent = await prober.send(prepared.request)
-        if sent.hit.least:
-            break
+    await prober.send(replace(prepared.request, max_tokens=1))
+    sent = await prober.send(prepared.request)
     if not sent.hit.most:
         return [], None
     # What goes wrong before the hit as well is down to the prompt's length, or to the model.
@@ -159,4 +158,5 @@ def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:
     drafting = sent.drafting(chunks) if outcome != "digressed" else None
     steps = len(reply.chunks) - 1
     step_seconds = (reply.chunks[-1].seconds - reply.chunks[0].seconds) / steps if steps > 0 else None
-    return TextRun(prepared.text, outcome, drafting, prober.excerpt(reply), reply.prompt_tokens, step_seconds)
+    whole, excerpt = followed_chars is None, prober.excerpt(reply)
+    return TextRun(prepared.text, outcome, whole, drafting, excerpt, reply.prompt_tokens, step_seconds)

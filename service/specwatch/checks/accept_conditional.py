@@ -8,7 +8,7 @@ from specwatch.checks.reasoning.conditions import (
     Survey,
     condition_name,
     control_after,
-    only_digressed,
+    mostly_digressed,
     survey,
 )
 from specwatch.checks.reasoning.score import LIKELY, SURE, Score
@@ -59,7 +59,7 @@ def judge(evidence: Evidence) -> Result | Need:
     def wants_more(runs: list[TextRun], attempts: int) -> bool:
         score = _score(runs)
         if not score.trials:
-            return attempts < MOST_ATTEMPTS and only_digressed(runs)
+            return attempts < MOST_ATTEMPTS and mostly_digressed(runs)
         return attempts < MOST_ATTEMPTS and score.value < passing and score.at_most(SURE) >= failing
 
     found = survey(evidence, control.text, wants_more)
@@ -100,8 +100,8 @@ def _passed(found: Survey, tested: list[Condition]) -> Result:
 
 def _describe(condition: Condition, runs: list[TextRun]) -> str:
     if condition == "long-context":
-        return f"at long-context ({runs[0].prompt_tokens:,} tokens)"
-    return "warm (on a prompt that has long been cached)" if condition == "long-lived" else condition
+        return f"long-context ({runs[0].prompt_tokens:,}-token)"
+    return "warm (long-cached)" if condition == "long-lived" else condition
 
 
 def _finding(control: Trial, found: Survey, bad: list[Condition], *, confirmed: bool) -> Result:
@@ -112,8 +112,8 @@ def _finding(control: Trial, found: Survey, bad: list[Condition], *, confirmed: 
     when = " and ".join(_describe(each, found.runs[each]) for each in bad)
     finding = Result(
         "regressed",
-        f"The drafter {'fails' if confirmed else 'is weaker'} only when {when}: accept length {worst:.2f} "
-        f"on predictable text, against {cold:.2f} otherwise.",
+        f"The drafter {'fails' if confirmed else 'is weaker'} only on {when} requests: "
+        f"accept length {worst:.2f} on predictable text, against {cold:.2f} otherwise.",
         {"conditions": names, "accept_length": worst, "cold_accept_length": round(cold, 3)},
         cost=f"About {cold - worst:.1f} tokens lost per step on such requests.",
         cause=" ".join(ADVICE[name][0] for name in names),

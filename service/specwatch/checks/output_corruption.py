@@ -2,7 +2,7 @@
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import any_followed_text, attempts_of, known_text
-from specwatch.checks.reasoning.conditions import condition_name, control_after, only_digressed, survey
+from specwatch.checks.reasoning.conditions import condition_name, control_after, mostly_digressed, survey
 from specwatch.checks.result import Need, Result, skipped
 from specwatch_probes.prompts.continuation import CORRUPT
 from specwatch_probes.prompts.predictable import TextRun
@@ -74,7 +74,7 @@ def _is_corrupt(runs: list[TextRun]) -> bool:
 
 
 def _wants_more(runs: list[TextRun], attempts: int) -> bool:
-    doubtful = bool(_corrupt_runs(runs)) or only_digressed(runs)
+    doubtful = bool(_corrupt_runs(runs)) or mostly_digressed(runs)
     return attempts < MOST_ATTEMPTS and doubtful and not _is_corrupt(runs)
 
 

@@ -20,6 +20,7 @@ CHECK_IDS: tuple[CheckId, ...] = get_args(CheckId)
 
 State = Literal["ok", "regressed", "suspected", "unknown", "skipped"]
 STATES: tuple[State, ...] = get_args(State)
+FINDINGS: tuple[State, ...] = ("regressed", "suspected")
 
 ProbeKind = Literal[Condition, "grid", "reuse", "canary", "fixed", "partial-hit"]
 PROBE_KINDS: tuple[ProbeKind, ...] = get_args(ProbeKind)
@@ -43,7 +44,7 @@ class Result:
 
     @property
     def is_finding(self) -> bool:
-        return self.state in ("regressed", "suspected")
+        return self.state in FINDINGS
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,8 @@ class Need:
     not_before: float = 0.0
     # Its measurement replaces the earlier ones of its kind, and does not add to them.
     afresh: bool = False
+    # Its requests may go together, if users' requests share their steps in any case.
+    may_batch: bool = False
 
 
 def skipped(reason: str) -> Result:

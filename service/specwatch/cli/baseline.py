@@ -8,7 +8,7 @@ import click
 from specwatch.cli.options import FILE, data_dir_option, server_name_option
 from specwatch.cli.terminal import render_figures
 from specwatch.history.database import Database
-from specwatch.history.server_history import ServerHistory, StoredBaseline, stored_servers
+from specwatch.history.server_history import ServerHistory, StoredBaseline, stored_server, stored_servers
 from specwatch.reports.files import save_report
 from specwatch.reports.report import PREDICTABLE
 from specwatch_probes.errors import InputError
@@ -23,11 +23,9 @@ from specwatch_probes.text import printable
 def baseline(data_dir: Path, server: str | None, accept: bool, save: Path | None) -> None:
     """Show the baseline that `serve` holds a server against, or replace it."""
     database = Database.existing(data_dir)
-    histories = stored_servers(database, server)
-    if (accept or save) and len(histories) != 1:
-        raise InputError("name one server with --server: " + ", ".join(each.server for each in histories))
+    histories = [stored_server(database, server)] if accept or save else stored_servers(database, server)
     for history in histories:
-        current = _current(history)
+        current = history.baseline_in_use()
         click.echo(_describe(history, current))
         if save:
             if current is None:
@@ -37,13 +35,6 @@ def baseline(data_dir: Path, server: str | None, accept: bool, save: Path | None
             history.retire_baselines()
             database.commit_or_fail()
             click.echo("\nIt is retired. The next healthy rounds set a new one.")
-
-
-def _current(history: ServerHistory) -> StoredBaseline | None:
-    created = history.recall("baseline_in_use")
-    return next(
-        (each for each in history.baselines() if each.report.created == created and not each.retired), None
-    )
 
 
 def _describe(history: ServerHistory, current: StoredBaseline | None) -> str:

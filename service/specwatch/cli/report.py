@@ -9,7 +9,7 @@ import click
 
 from specwatch.cli.options import FILE, data_dir_option, server_name_option
 from specwatch.history.database import Database
-from specwatch.history.server_history import ServerHistory, stored_servers
+from specwatch.history.server_history import ServerHistory, stored_server
 from specwatch_probes.errors import InputError
 
 _UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -42,7 +42,7 @@ def report(
     first, last = _moment(since, now), _moment(until, now) if until else now
     if first >= last:
         raise InputError(f"--since {since} is not before {f'--until {until}' if until else 'now'}")
-    history = _only_server(Database.existing(data_dir), server)
+    history = stored_server(Database.existing(data_dir), server)
     form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "markdown")
     content = _written(history, first, last, form).encode()
     if output is None or str(output) == "-":
@@ -64,15 +64,6 @@ def _moment(text: str, now: float) -> float:
     except ValueError as error:
         raise InputError(f"{text!r} is neither an age such as 12h nor a date such as 2027-01-02") from error
     return stated.replace(tzinfo=stated.tzinfo or UTC).timestamp()
-
-
-def _only_server(database: Database, name: str | None) -> ServerHistory:
-    histories = stored_servers(database, name)
-    if not histories:
-        raise InputError(f"the history {database.path} is empty")
-    if len(histories) > 1:
-        raise InputError("name one server with --server: " + ", ".join(each.server for each in histories))
-    return histories[0]
 
 
 def _written(history: ServerHistory, since: float, until: float, form: str) -> str:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import click
 
 from specwatch.checks.result import State
-from specwatch.reports.report import PREDICTABLE, Comparison, Figure, Measured, Report, Verdict
+from specwatch.reports.report import HEADLINES, PREDICTABLE, Comparison, Figure, Measured, Report, Verdict
 from specwatch_probes.text import printable
 
 _COLOURS: dict[State, str | None] = {
@@ -17,25 +17,18 @@ _COLOURS: dict[State, str | None] = {
     "unknown": "magenta",
     "skipped": None,
 }
-_HEADLINES: dict[State, str] = {
-    "ok": "No regression found.",
-    "regressed": "Regressed",
-    "suspected": "Suspected",
-    "unknown": "Could not decide",
-    "skipped": "Nothing could be checked.",
-}
 _LABEL_WIDTH = 15
 _BAR_WIDTH = 20
 
 
 def render_report(report: Report) -> str:
-    findings = [verdict for verdict in report.checks if verdict.state in ("regressed", "suspected")]
+    findings = [verdict for verdict in report.checks if verdict.is_finding]
     sections = [
         [_title(report)],
         render_figures(report.measured),
         _comparison(report.comparison) if report.comparison else [],
         [line for verdict in report.checks for line in _check_line(verdict)],
-        *map(render_finding, findings),
+        *map(_finding, findings),
         _closing(report),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
@@ -134,12 +127,12 @@ def _check_line(verdict: Verdict) -> list[str]:
     head = (
         click.style(f"{state:<10}", fg=_COLOURS[verdict.state], dim=state == "skipped") + f"{verdict.id:<20}"
     )
-    if verdict.state in ("regressed", "suspected"):
+    if verdict.is_finding:
         return [head + "See below."]
     return _wrapped(head, verdict.summary, dim=state == "skipped")
 
 
-def render_finding(verdict: Verdict) -> list[str]:
+def _finding(verdict: Verdict) -> list[str]:
     title = f"{verdict.state.upper()}  {verdict.id}"
     lines = [click.style(title, fg=_COLOURS[verdict.state], bold=True) + f"  (severity {verdict.severity:g})"]
     parts = {
@@ -168,18 +161,18 @@ def _wrapped(head: str, text: str, *, dim: bool = False) -> list[str]:
 
 def _closing(report: Report) -> list[str]:
     state, cost = report.state, report.cost
-    headline = _HEADLINES[state]
+    headline = HEADLINES[state]
     if state == "ok" and any(verdict.waived for verdict in report.checks):
-        headline = "Nothing found but what is waived."
+        headline = "Nothing found but what is waived"
     elif state not in ("ok", "skipped"):
-        headline += (
-            f": {', '.join(each.id for each in report.checks if each.state == state and not each.waived)}."
+        headline += ": " + ", ".join(
+            each.id for each in report.checks if each.state == state and not each.waived
         )
     spent = (
         f"  Probes took {cost.requests} requests, {cost.computed_prompt_tokens:,} prompt and "
         f"{cost.output_tokens:,} output tokens, {cost.seconds:.1f} s."
     )
     return [
-        click.style(headline, fg=_COLOURS[state], bold=True)
+        click.style(f"{headline}.", fg=_COLOURS[state], bold=True)
         + (click.style(spent, dim=True) if cost.requests else "")
     ]

@@ -24,10 +24,6 @@ class Finding:
     ended: float | None = None
 
 
-def is_finding(verdict: Verdict) -> bool:
-    return verdict.state in ("regressed", "suspected")
-
-
 def read_judgements(history: ServerHistory, until: float) -> list[Judgement]:
     """Every change of verdict from the beginning, since a finding can be older than the period."""
     query = "SELECT at, verdict, transcript FROM verdicts WHERE server = ? AND at <= ? ORDER BY rowid"
@@ -48,7 +44,7 @@ def findings_since(judgements: Sequence[Judgement], since: float) -> list[Findin
             continue
         if earlier:
             standing.pop(verdict.id).ended = at
-        if is_finding(verdict):
+        if verdict.is_finding:
             standing[verdict.id] = Finding(verdict, transcript.splitlines(), at)
             findings.append(standing[verdict.id])
     return [each for each in findings if each.ended is None or each.ended >= since]

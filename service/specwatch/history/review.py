@@ -56,7 +56,7 @@ def review_period(history: ServerHistory, since: float, until: float) -> Review 
         report=Report(
             server=server, measured=measured, checks=[latest[each] for each in CHECK_IDS if each in latest]
         ),
-        baseline=_baseline_in_use(history),
+        baseline=history.baseline_in_use(),
     )
 
 
@@ -82,9 +82,3 @@ def _recent_drafting(history: ServerHistory, since: float, until: float) -> Coun
     rows = history.database.read(query, history.server, since, until, RECENT_WINDOWS)
     windows = (Counters(drafts, accepted_by_position=tuple(json.loads(counts))) for drafts, counts in rows)
     return reduce(Counters.plus, windows, Counters())
-
-
-def _baseline_in_use(history: ServerHistory) -> StoredBaseline | None:
-    created = history.recall("baseline_in_use")
-    in_use = (each for each in history.baselines() if each.report.created == created and not each.retired)
-    return next(in_use, None)

@@ -71,6 +71,12 @@ class ServerHistory:
             for text, own, old in rows
         ]
 
+    def baseline_in_use(self) -> StoredBaseline | None:
+        created = self.recall("baseline_in_use")
+        return next(
+            (each for each in self.baselines() if each.report.created == created and not each.retired), None
+        )
+
     def retire_baselines(self) -> None:
         self.database.write("UPDATE baselines SET retired = 1 WHERE server = ?", self.server)
 
@@ -103,3 +109,13 @@ def stored_servers(database: Database, name: str | None = None) -> list[ServerHi
     if name is not None and name not in names:
         raise InputError(f"the history has no such server; it has: {', '.join(names) or 'none'}")
     return [ServerHistory(database, each) for each in names if name in (None, each)]
+
+
+def stored_server(database: Database, name: str | None) -> ServerHistory:
+    """The one with that name, or the only one."""
+    histories = stored_servers(database, name)
+    if not histories:
+        raise InputError(f"the history {database.path} is empty")
+    if len(histories) > 1:
+        raise InputError("name one server with --server: " + ", ".join(each.server for each in histories))
+    return histories[0]

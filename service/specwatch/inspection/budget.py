@@ -1,7 +1,8 @@
 """How much probing a server may get."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
+from statistics import fmean
 from typing import Literal
 
 from specwatch.checks.result import ProbeKind
@@ -25,8 +26,7 @@ class Budget:
         self.one_round_only = one_round_only
         # When rounds began, for the limit on them.
         self.round_starts: deque[float] = deque(maxlen=100)
-        # How long each kind of probe last took.
-        self.durations: dict[ProbeKind, float] = {}
+        self._durations: dict[ProbeKind, deque[float]] = defaultdict(lambda: deque(maxlen=5))
         self._round: Cost | None = None
         self._spent: deque[tuple[float, float]] = deque()
 
@@ -50,7 +50,7 @@ class Budget:
             share = 1.0 if (kind, purpose) == ("cold", "verdict") else _SHARE_OF_HOUR[purpose]
             seconds = share * limits.total_share * HOUR - self._seconds_in_last_hour(now)
             # A probe that would be cut short is only waste.
-            if seconds < self.durations.get(kind, 0.0):
+            if seconds < self.least_seconds(kind):
                 return None
         if seconds <= 0:
             return None
@@ -59,16 +59,25 @@ class Budget:
             prompt_tokens=limits.round_prompt_tokens - spent.computed_prompt_tokens,
             cache_tokens=cache_tokens - spent.computed_prompt_tokens,
             longest_prompt=cache_tokens,
-            patience=_PATIENCE_SECONDS,
+            # A repeat can come back later.
+            patience=_PATIENCE_SECONDS if purpose == "verdict" else 0.0,
+            insists=purpose == "verdict" or kind == "cold",
         )
 
     def charge(self, kind: ProbeKind, purpose: Purpose, began: float, ended: float, cost: Cost) -> None:
         if cost.requests:
-            self.durations[kind] = cost.seconds
+            self._durations[kind].append(cost.seconds)
         if spent := self._open_round(purpose, began):
             spent.add(cost)
         else:
             self._spent.append((ended, cost.seconds))
+
+    def usual_seconds(self, kind: ProbeKind) -> float:
+        return fmean(self._durations[kind] or [0.0])
+
+    def least_seconds(self, kind: ProbeKind) -> float:
+        """What the probe takes when it need not wait behind users."""
+        return min(self._durations[kind], default=0.0)
 
     def end_round(self) -> None:
         if not self.one_round_only:

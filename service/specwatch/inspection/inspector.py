@@ -212,6 +212,7 @@ class Inspector:
 
     def _start_again(self, now: float) -> None:
         """Nothing measured on the last process holds for this one."""
+        self._journal.server_ended()
         old = self.evidence
         old.users.start_again()
         self.evidence = Evidence(

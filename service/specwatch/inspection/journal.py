@@ -29,6 +29,9 @@ class Journal:
     def server_started(self) -> None:
         """A process that has not been seen before: the first, or one after a restart."""
 
+    def server_ended(self) -> None:
+        """The traffic that follows is another process's."""
+
     def traffic(self, window: Window) -> None:
         """What users did since the last call."""
 

@@ -44,7 +44,7 @@ async def run_probe(prober: Prober, need: Need, evidence: Evidence, settings: Se
         case "grid":
             return await _grid(prober, evidence)
         case "fixed":
-            return await _fixed(prober, evidence, settings)
+            return await _fixed(prober, need, evidence, settings)
         case "reuse":
             before = evidence.baseline.probes.reuse if evidence.baseline else None
             length = before.prompt_tokens if before else reuse_length(evidence.grids[need.engine])
@@ -132,15 +132,18 @@ async def _canary(prober: Prober, evidence: Evidence) -> None:
     del evidence.recalls[:-MOST_KEPT]
 
 
-async def _fixed(prober: Prober, evidence: Evidence, settings: ServerSettings) -> Figures:
+async def _fixed(prober: Prober, need: Need, evidence: Evidence, settings: ServerSettings) -> Figures:
     earlier = (evidence.baseline.probes.rounds if evidence.baseline else []) or evidence.rounds
     slow = (evidence.step_seconds or 0.0) > SLOW_STEP_SECONDS
     tokens = next((run.max_tokens for each in earlier for run in each.values()), None)
+    text = evidence.baseline.probes.followed_text if evidence.baseline else evidence.followed_text
+    prompts = BUILT_IN_PROMPTS + settings.prompts
     this_round = await run_fixed(
         prober,
-        BUILT_IN_PROMPTS + settings.prompts,
+        [each.as_chat() for each in prompts] if text and text.chat else prompts,
         tokens or (FIXED_TOKENS_WHEN_SLOW if slow else FIXED_TOKENS),
         seed=evidence.rounds_run % MOST_ROUNDS,
+        together=need.may_batch and any(engine.running for engine in prober.scrape.engines.values()),
     )
     evidence.rounds = [*evidence.rounds, this_round][-MOST_ROUNDS:]
     evidence.rounds_run += 1

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from specwatch.checks.result import FINDINGS
 from specwatch.history.server_history import StoredBaseline
 from specwatch.reports.comparison import same_model
 from specwatch.reports.report import Report, Server
@@ -28,7 +29,7 @@ def _fits(baseline: StoredBaseline, server: Server) -> bool:
 def is_healthy(report: Report) -> bool:
     """Fit to become the baseline: the drafter has been looked at, and nothing unwaived has been found."""
     undecided = any(each.id == "accept-collapse" and each.state == "unknown" for each in report.checks)
-    return not undecided and report.state not in ("regressed", "suspected")
+    return not undecided and report.state not in FINDINGS
 
 
 def self_made(report: Report) -> StoredBaseline:

@@ -181,11 +181,9 @@ class Monitor(Journal):
             else:
                 self.memory.learn(self.report)
                 self._wake.set()
-        if routine := self._schedule.next(
-            evidence, self._budget.durations, self.settings.budgets.routine_share
-        ):
+        if routine := self._schedule.next(evidence, self._budget):
             due.append((*routine, "routine"))
-        return due
+        return [(*self._schedule.paced(at, need), purpose) for at, need, purpose in due]
 
     def _hunch(self, now: float) -> Need | None:
         evidence = self.inspector.evidence
@@ -216,7 +214,7 @@ class Monitor(Journal):
         return self._hunches.doubted_engine(now, *self._hunch_price())
 
     def _hunch_price(self) -> tuple[float, float]:
-        return self._budget.durations.get("cold", 0.0), self.settings.budgets.total_share
+        return self._budget.least_seconds("cold"), self.settings.budgets.total_share
 
     def server_started(self) -> None:
         now, evidence = asyncio.get_running_loop().time(), self.inspector.evidence
@@ -226,8 +224,11 @@ class Monitor(Journal):
         self.inspector.judge()
         self._wake.set()
 
+    def server_ended(self) -> None:
+        self.recorder.save_window()
+
     def traffic(self, window: Window) -> None:
-        self.recorder.traffic(window)
+        self.recorder.traffic(window, self.settings.budgets.scrape_seconds)
         if k := self.inspector.evidence.k:
             collapse = self.inspector.results.get("accept-collapse")
             self._hunches.observe(window, k, collapsed=bool(collapse and collapse.state == "regressed"))

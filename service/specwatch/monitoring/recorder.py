@@ -15,7 +15,9 @@ from specwatch_probes.metrics.traffic import Window
 from specwatch_probes.prober import Cost
 from specwatch_probes.text import printable
 
-WINDOW_SECONDS = 60
+# A minute, at the default pace.
+SCRAPES_PER_WINDOW = 12
+SHORTEST_WINDOW_SECONDS = 5.0
 TRANSCRIBED_PROBES = 4
 
 log = logging.getLogger("specwatch")
@@ -45,10 +47,12 @@ class Recorder:
         """Since specwatch started."""
         return self._saved_users.plus(self._unsaved_users)
 
-    def traffic(self, window: Window) -> None:
+    def traffic(self, window: Window, scrape_seconds: float) -> None:
         for counters in window.values():
             self._unsaved_users = self._unsaved_users.plus(counters)
-        if abs(self._wall_clock() - self._saved_at) >= WINDOW_SECONDS:
+        if abs(self._wall_clock() - self._saved_at) >= max(
+            SCRAPES_PER_WINDOW * scrape_seconds, SHORTEST_WINDOW_SECONDS
+        ):
             self.save_window()
 
     def save_window(self) -> None:
@@ -90,7 +94,7 @@ class Recorder:
             if standing == earlier:
                 continue
             self._verdicts[verdict.id] = standing
-            is_finding = verdict.severity is not None
+            is_finding = verdict.is_finding
             self.history.add_verdict(
                 self._wall_clock(), verdict, self.transcript(verdict.id) if is_finding else []
             )

@@ -1,12 +1,15 @@
 """When each measurement is repeated, on a server that gives no cause for concern."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.conditions import CONDITIONS
 from specwatch.checks.result import Need, ProbeKind
+from specwatch.inspection.budget import Budget
 
 
 class Routine(NamedTuple):
@@ -17,7 +20,7 @@ class Routine(NamedTuple):
 
 ROUTINES: dict[ProbeKind, Routine] = {
     "cold": Routine(300, 0.15),
-    "fixed": Routine(1800, 0.58),
+    "fixed": Routine(900, 0.58),
     "sampled": Routine(1800, 0.03),
     "batched": Routine(3600, 0.03),
     "warm": Routine(3600, 0.04),
@@ -28,6 +31,7 @@ ROUTINES: dict[ProbeKind, Routine] = {
 }
 JITTER = 0.2
 RETRY_SECONDS = 120.0
+ROUND_GAP_SECONDS = 8.0
 
 _Topic = tuple[ProbeKind, str | None]
 
@@ -42,6 +46,13 @@ class Schedule:
     def ran(self, kind: ProbeKind, engine: str | None, now: float) -> None:
         self._last[kind, engine] = (now, 1 + self._random.random() * JITTER)
 
+    def paced(self, at: float, need: Need) -> tuple[float, Need]:
+        """Rounds of fixed prompts are short, and apart: those in a row share what the load does to them."""
+        if need.probe != "fixed":
+            return at, need
+        last = max((ran for (kind, _), (ran, _) in self._last.items() if kind == "fixed"), default=-math.inf)
+        return max(at, last + ROUND_GAP_SECONDS), replace(need, may_batch=True)
+
     def postpone(self, need: Need, now: float) -> None:
         self._retry_at[need.probe, need.engine] = now + RETRY_SECONDS
 
@@ -51,15 +62,15 @@ class Schedule:
     def seconds_since(self, need: Need, now: float) -> float:
         return now - self._last.get((need.probe, need.engine), (now, 1))[0]
 
-    def next(
-        self, evidence: Evidence, durations: Mapping[ProbeKind, float], share: float
-    ) -> tuple[float, Need] | None:
+    def next(self, evidence: Evidence, budget: Budget) -> tuple[float, Need] | None:
         """The repeat that is due first, and when."""
         due = []
         for need in repeatable_probes(evidence):
             topic, routine = (need.probe, need.engine), ROUTINES[need.probe]
             engines = len(evidence.engines) if need.probe in ("cold", "grid") else 1
-            affordable = durations.get(need.probe, 0.0) * engines / (share * routine.weight)
+            affordable = (
+                budget.usual_seconds(need.probe) * engines / (budget.limits.routine_share * routine.weight)
+            )
             last, factor = self._last.setdefault(topic, (evidence.now, 1.0))
             at = last + max(routine.shortest_interval, affordable) * factor
             due.append((max(at, self._retry_at.get(topic, at)), need))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from specwatch.history.findings import Finding, is_finding
+from specwatch.history.findings import Finding
 from specwatch.history.review import Review
 from specwatch.pages import wording
 from specwatch.pages.report_tables import Table, shown_findings, tables
@@ -48,7 +48,7 @@ class _Writer:
         for finding in findings:
             yield from self._finding(finding)
         yield note
-        others = [(each.id, each.state, each.summary) for each in report.checks if not is_finding(each)]
+        others = [(each.id, each.state, each.summary) for each in report.checks if not each.is_finding]
         checks = Table("Other checks at the end", ("Check", "State", "Reason"), others, "")
         for table in [*tables(review), checks]:
             yield f"### {table.title}"

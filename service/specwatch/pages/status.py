@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import NamedTuple
 
-from specwatch.history.findings import Finding, is_finding
+from specwatch.history.findings import Finding
 from specwatch.history.period import Period, read_period
 from specwatch.monitoring.fleet import Fleet
 from specwatch.monitoring.monitor import Monitor
@@ -48,7 +48,7 @@ class StatusPage:
         except InputError as error:
             problems.append(("The charts have no history.", str(error)))
         # Nothing is awaited from here on, so the monitor cannot change halfway.
-        findings = filter(is_finding, monitor.report.checks)
+        findings = (verdict for verdict in monitor.report.checks if verdict.is_finding)
         return self._render(
             "server.html",
             problems,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from specwatch.checks.result import STATES, State
+from specwatch.checks.result import STATES
 from specwatch.history.findings import Finding
 from specwatch.history.period import (
     HIT_ALIGNMENT,
@@ -16,20 +16,13 @@ from specwatch.history.period import (
     Start,
 )
 from specwatch.history.server_history import StoredBaseline
-from specwatch.reports.report import Report, Server, Verdict
+from specwatch.reports.report import HEADLINES, Report, Server, Verdict
 
 _FIGURE_NAMES = {
     PROBE_ACCEPT_LENGTH: "Accept length, predictable text",
     USERS_ACCEPT_LENGTH: "Accept length, users",
     USERS_HIT_RATE: "Hit rate, users",
     HIT_ALIGNMENT: "Hit grid, tokens",
-}
-_HEADLINES: dict[State, str] = {
-    "ok": "No regression found",
-    "regressed": "Regressed",
-    "suspected": "Suspected",
-    "unknown": "Could not decide",
-    "skipped": "Nothing could be checked",
 }
 
 
@@ -65,8 +58,8 @@ def headline(report: Report) -> str:
         return "Nothing found but what is waived"
     named = [each.id for each in report.checks if shown_state(each) == report.state]
     if report.state in ("regressed", "suspected") or (report.state == "unknown" and len(named) <= 2):
-        return f"{_HEADLINES[report.state]}: {', '.join(named)}"
-    return _HEADLINES[report.state]
+        return f"{HEADLINES[report.state]}: {', '.join(named)}"
+    return HEADLINES[report.state]
 
 
 def tally(report: Report) -> str:

@@ -40,7 +40,7 @@ def compare(before: Report, after: Report) -> Comparison:
         Figure("users' accept length", was.accept_length, now.accept_length, "not comparable"),
         Figure("users' hit rate", was.hit_rate, now.hit_rate, "not comparable"),
     ]
-    found_before = {each.id for each in before.checks if each.state in ("regressed", "suspected")}
+    found_before = {each.id for each in before.checks if each.is_finding}
     regressed_before = {each.id for each in before.checks if each.state == "regressed"}
     won_per_request, won_per_step = _gain(lost, -1), _gain(predictable, 1)
     return Comparison(

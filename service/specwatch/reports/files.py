@@ -29,7 +29,8 @@ def save_report(report: Report, path: Path) -> None:
 def load_report(path: Path) -> Report:
     text = read_text(path, "baseline").strip()
     # The last line of a saved report is its closing brace alone.
-    return parse_report(text + "}" if text.endswith("]") else text, f"the baseline {path}")
+    lost_last_line = text.startswith("{") and text.endswith("]")
+    return parse_report(text + "}" * lost_last_line, f"the baseline {path}")
 
 
 def parse_report(text: str, source: str) -> Report:

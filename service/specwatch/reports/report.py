@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from specwatch.checks.result import CheckId, State
+from specwatch.checks.result import FINDINGS, CheckId, State
 from specwatch_probes.prober import Cost
 from specwatch_probes.prompts.fixed import FixedRound
 from specwatch_probes.prompts.predictable import Text
@@ -12,6 +12,13 @@ from specwatch_probes.prompts.reuse import Reuse
 
 SCHEMA = 1
 PREDICTABLE = "predictable"
+HEADLINES: dict[State, str] = {
+    "ok": "No regression found",
+    "regressed": "Regressed",
+    "suspected": "Suspected",
+    "unknown": "Could not decide",
+    "skipped": "Nothing could be checked",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +66,10 @@ class Verdict:
     severity: float | None = None
     # The waiver's reason and end, while one covers this finding.
     waived: str | None = None
+
+    @property
+    def is_finding(self) -> bool:
+        return self.state in FINDINGS
 
 
 @dataclass(frozen=True, slots=True)

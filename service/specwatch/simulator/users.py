@@ -42,6 +42,7 @@ class Users:
         self._prefix_set: int | None = None
         self._prefixes_since = 0.0
         self._cold_requests = 0
+        self._computed_per_request = 1.0
 
     def situation(self, load: Load, api_requests: int, now: float) -> Situation:
         warm = self._prefix_set == load.prefix_set and self._hit_blocks(load) > 0
@@ -66,8 +67,11 @@ class Users:
         profile, counters, draw = self._profile, self._counters, self._rng.random
         running = min(load.users, profile.max_running)
         step = step_seconds(profile, running + api_requests, faults)
-        steps = int(running * seconds / step + draw())
         k = profile.k_at(running + api_requests)
+        # Replies cannot be written faster than their prompts are computed.
+        steps_per_request = load.output_tokens / min(load.accept_length, k + 1)
+        most_steps = profile.prefill_tokens_per_second / self._computed_per_request * steps_per_request
+        steps = int(min(running / step, most_steps) * seconds + draw())
         accept_length, empty = load.accept_length, False
         for fault in faults:
             if isinstance(fault, BadOutput):
@@ -131,6 +135,7 @@ class Users:
         counters.queue_seconds += queued
         counters.first_token_seconds += queued + requests * step + prefill
         self._cache.users_tokens += prompt - hits
+        self._computed_per_request = (prompt - hits) / requests
 
     def _hits(self, load: Load, requests: int, faults: Sequence[Fault], now: float) -> int:
         grid, draw = self._cache.grid, self._rng.random

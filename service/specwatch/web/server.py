@@ -30,6 +30,14 @@ def url_of(listener: socket.socket) -> str:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, which costs more CPU than watching a server does."""
+        await self.stopping.wait()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The command owns the signals, since it has more than this to stop."""
@@ -46,7 +54,7 @@ async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        server.should_exit = True
+        server.stopping.set()
         await task
 
 

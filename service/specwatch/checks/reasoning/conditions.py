@@ -57,11 +57,10 @@ def control_after(evidence: Evidence, at: float, text: Text) -> Need | None:
     return Need("cold", engine, text, afresh=True)
 
 
-def only_digressed(runs: list[TextRun]) -> bool:
-    """Then nothing has been tested yet, and a short prompt is worth another try."""
-    return bool(runs) and all(
-        run.outcome == "digressed" and run.prompt_tokens <= SMALL_PROMPT_TOKENS for run in runs
-    )
+def mostly_digressed(runs: list[TextRun]) -> bool:
+    """Then little has been tested yet, and a short prompt is worth another try."""
+    strayed = sum(not run.kept_to_the_end and run.prompt_tokens <= SMALL_PROMPT_TOKENS for run in runs)
+    return bool(strayed) and strayed * 2 >= len(runs)
 
 
 def condition_name(condition: Condition) -> str:
