@@ -15,6 +15,7 @@ from specwatch_probes.observer import Observer
 # A prompt this short goes even to a server that is never idle.
 SMALL_PROMPT_TOKENS = 512
 KV_NEARLY_FULL = 0.9
+WATCH_READINGS = 8
 COUNTER_POLL_SECONDS = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
 # For a server that does not state its limit.
 ASSUMED_MAX_LENGTH = 2048
@@ -96,6 +97,12 @@ class Prober:
 
     async def tokenize(self, text: str) -> list[int]:
         return await self.observer.client.tokenize(self.model.name, text)
+
+    async def watch_counters(self, seconds: float) -> None:
+        """Each reading between users' hits can lower their gcd, at no cost to the server."""
+        for _ in range(WATCH_READINGS):
+            await asyncio.sleep(seconds / WATCH_READINGS)
+            await self.observer.scrape()
 
     def excerpt(self, reply: Reply) -> str:
         return self.observer.client.shown(reply.text, 160)

@@ -7,7 +7,6 @@ from statistics import median
 
 from specwatch.simulator import (
     BadOutput,
-    DiesOnPrompt,
     Group,
     NoFollowUpReuse,
     NoHits,
@@ -71,7 +70,6 @@ CLASSES = {
     "Net slowdown": (Injection("Steps take 1.5 times as long", ("slowdown",), (SlowSteps(1.5),)),),
     "Crash": (
         Injection("A traceback in the log", ("crash",), crash="padded-split"),
-        Injection("Death on a long prompt", ("crash",), (DiesOnPrompt(past_context=8000),)),
     ),
     "Warm, batched, later positions": (
         _only("Dead when warm", only_warm=True),

@@ -2,6 +2,8 @@
 
 from itertools import count
 
+PER_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
+
 
 def page(
     drafts=1000, by_position=(800, 600, 400), queries=100_000, hits=64_000, started=1e9, model="m", engines=1
@@ -21,7 +23,7 @@ def page(
         for name, value in series.items():
             lines += [f"# TYPE vllm:{name} counter", f"vllm:{name}{{{labels}}} {float(value)}"]
         lines += [
-            f'vllm:spec_decode_num_accepted_tokens_per_pos_total{{{labels},position="{position}"}} {float(accepted)}'
+            f'{PER_POSITION}{{{labels},position="{position}"}} {float(accepted)}'
             for position, accepted in enumerate(by_position)
         ]
     return "\n".join([*lines, "http_requests_total 7.0"]) + "\n"

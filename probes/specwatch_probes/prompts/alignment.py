@@ -90,6 +90,9 @@ class _Search:
         left = self._prober.tokens_left
         # For the longest prompt's sends, and for refining.
         reserve = min((SENDS_TO_HIT + 1) * top + left // 4, left * 3 // 5)
+        busy = any(engine.running for engine in self._prober.scrape.engines.values())
+        if busy and self._block_by_block and gcd(self.multiple, self._hint) > top:
+            await self._prober.watch_counters(2.0)
         rung = 0
         while (rung := self._next_rung(rung, top)) <= top:
             hint = gcd(self.multiple, self._hint)

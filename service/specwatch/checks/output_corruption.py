@@ -70,7 +70,9 @@ def _corrupt_runs(runs: list[TextRun]) -> list[TextRun]:
 
 
 def _is_corrupt(runs: list[TextRun]) -> bool:
-    return len(_corrupt_runs(runs)) >= max(REPEATS, len(runs) / 4)
+    # A mildly broken sampler writes much that reads as prose, but never keeps to the pattern.
+    never_right = len(runs) >= MOST_ATTEMPTS and not any(run.kept_to_the_end for run in runs)
+    return len(_corrupt_runs(runs)) >= max(REPEATS - never_right, len(runs) / 4)
 
 
 def _wants_more(runs: list[TextRun], attempts: int) -> bool:

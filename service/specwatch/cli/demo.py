@@ -24,7 +24,7 @@ from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint
 
 # The story restarts vLLM far more often than a real server would.
-BUDGETS = Budgets(scrape_seconds=0.5, start_jitter_seconds=1.0, rounds_per_hour=10_000)
+BUDGETS = Budgets(scrape_seconds=0.5, fixed_gap_seconds=0.0, start_jitter_seconds=1.0, rounds_per_hour=10_000)
 
 
 @click.command()

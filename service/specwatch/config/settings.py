@@ -20,6 +20,8 @@ class Budgets:
     routine_share: float = 0.005
     total_share: float = 0.02
     long_context_tokens: int = 16_384
+    # Between rounds of fixed prompts in `serve`: those in a row share what the load does to them.
+    fixed_gap_seconds: float = 8.0
     scrape_seconds: float = 5.0
     # So that a rollout does not probe every GPU at once.
     start_jitter_seconds: float = 5.0

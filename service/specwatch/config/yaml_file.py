@@ -39,6 +39,7 @@ class _Budgets(_Section):
     routine_share: _Share | None = None
     total_share: _Share | None = None
     long_context_tokens: Annotated[int, Field(ge=256, le=1 << 21)] | None = None
+    fixed_gap_seconds: Annotated[float, Field(ge=0, le=600)] | None = None
     scrape_seconds: Annotated[float, Field(ge=0.05, le=60)] | None = None
     start_jitter_seconds: Annotated[float, Field(ge=0, le=600)] | None = None
 

@@ -15,8 +15,10 @@ Purpose = Literal["verdict", "routine", "hunch"]
 HOUR = 3600.0
 # How long after a start its round's budget can still be drawn on.
 ROUND_LASTS_SECONDS = 900.0
-# The part of an hour's time that each purpose may fill. The rest is kept for confirming a collapse.
-_SHARE_OF_HOUR: dict[Purpose, float] = {"hunch": 0.75, "routine": 0.75, "verdict": 0.8}
+# The part of an hour's budget that other probes may fill. The rest is kept for the cold probe, which finds
+# a collapse, and the last of that for confirming one.
+_SHARE_OF_HOUR = 0.75
+_COLD_SHARE_OF_HOUR: dict[Purpose, float] = {"routine": 0.8, "hunch": 0.9, "verdict": 1.0}
 _PATIENCE_SECONDS = 20.0
 
 
@@ -47,7 +49,7 @@ class Budget:
             seconds = limits.round_seconds - spent.seconds
         else:
             spent = Cost()
-            share = 1.0 if (kind, purpose) == ("cold", "verdict") else _SHARE_OF_HOUR[purpose]
+            share = _COLD_SHARE_OF_HOUR[purpose] if kind == "cold" else _SHARE_OF_HOUR
             seconds = share * limits.total_share * HOUR - self._seconds_in_last_hour(now)
             # A probe that would be cut short is only waste.
             if seconds < self.least_seconds(kind):

@@ -183,7 +183,8 @@ class Monitor(Journal):
                 self._wake.set()
         if routine := self._schedule.next(evidence, self._budget):
             due.append((*routine, "routine"))
-        return [(*self._schedule.paced(at, need), purpose) for at, need, purpose in due]
+        gap = self.settings.budgets.fixed_gap_seconds
+        return [(*self._schedule.paced(at, need, gap), purpose) for at, need, purpose in due]
 
     def _hunch(self, now: float) -> Need | None:
         evidence = self.inspector.evidence

@@ -31,7 +31,6 @@ ROUTINES: dict[ProbeKind, Routine] = {
 }
 JITTER = 0.2
 RETRY_SECONDS = 120.0
-ROUND_GAP_SECONDS = 8.0
 
 _Topic = tuple[ProbeKind, str | None]
 
@@ -46,12 +45,12 @@ class Schedule:
     def ran(self, kind: ProbeKind, engine: str | None, now: float) -> None:
         self._last[kind, engine] = (now, 1 + self._random.random() * JITTER)
 
-    def paced(self, at: float, need: Need) -> tuple[float, Need]:
-        """Rounds of fixed prompts are short, and apart: those in a row share what the load does to them."""
+    def paced(self, at: float, need: Need, gap_seconds: float) -> tuple[float, Need]:
+        """Rounds of fixed prompts are kept short and apart."""
         if need.probe != "fixed":
             return at, need
         last = max((ran for (kind, _), (ran, _) in self._last.items() if kind == "fixed"), default=-math.inf)
-        return max(at, last + ROUND_GAP_SECONDS), replace(need, may_batch=True)
+        return max(at, last + gap_seconds), replace(need, may_batch=True)
 
     def postpone(self, need: Need, now: float) -> None:
         self._retry_at[need.probe, need.engine] = now + RETRY_SECONDS
