@@ -68,9 +68,7 @@ CLASSES = {
     ),
     "Collapse past a length": (_only("Dead past 8,000 tokens", past_context=8000),),
     "Net slowdown": (Injection("Steps take 1.5 times as long", ("slowdown",), (SlowSteps(1.5),)),),
-    "Crash": (
-        Injection("A traceback in the log", ("crash",), crash="padded-split"),
-    ),
+    "Crash": (Injection("A traceback in the log", ("crash",), crash="padded-split"),),
     "Warm, batched, later positions": (
         _only("Dead when warm", only_warm=True),
         # Beside users every request is batched, and the fault cannot be told from a collapse.

@@ -27,7 +27,13 @@ DEAD = replace(FAST, faults=(WeakDrafter(1.47),))
 
 
 def quick_config(folder):
-    budgets = {"scrape_seconds": 0.05, "start_jitter_seconds": 0, "rounds_per_hour": 100, "total_share": 1, "fixed_gap_seconds": 0}
+    budgets = {
+        "scrape_seconds": 0.05,
+        "start_jitter_seconds": 0,
+        "rounds_per_hour": 100,
+        "total_share": 1,
+        "fixed_gap_seconds": 0,
+    }
     (folder / "config.yaml").write_text(json.dumps({"budgets": budgets}))
     return "--config", folder / "config.yaml"
 

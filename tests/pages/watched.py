@@ -38,7 +38,9 @@ def watch(fleet, name, *profiles, seconds_each=130, stopped=False, **settings):
         clock = asyncio.get_running_loop().time
         client = HttpClient(ENDPOINT, transport(simulator))
         monitor = fleet.monitors[name] = Monitor(
-            ServerSettings(name, ENDPOINT, budgets=Budgets(scrape_seconds=10, fixed_gap_seconds=0), **settings),
+            ServerSettings(
+                name, ENDPOINT, budgets=Budgets(scrape_seconds=10, fixed_gap_seconds=0), **settings
+            ),
             client,
             ServerHistory(fleet.database, name),
             random=Random(1),

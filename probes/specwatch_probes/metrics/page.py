@@ -19,12 +19,14 @@ MAX_ENGINES = 1024
 MAX_POSITIONS = 256
 
 START_TIME = "process_start_time_seconds"
+# Series that exist only with a KV connector, even before it has been asked anything.
+_CONNECTORS = ("nixl_", "kv_offload_", "mooncake_", "hf3fs_", "hisparse_")
 _NAMES = (
     r"spec_decode_(?:num_(?:drafts|(?:draft|accepted|emitted)_tokens|accepted_tokens_per_pos)_total"
     r"|efficiency)|(?:gpu_|external_)?prefix_cache_(?:queries|hits)_total|gpu_prefix_cache_hit_rate"
     r"|prompt_tokens_by_source_total|generation_tokens_total|num_preemptions_total|request_success_total"
     r"|time_to_first_token_seconds_count|num_requests_(?:running|waiting)|(?:kv|gpu)_cache_usage_perc"
-    r"|engine_sleep_state|cache_config_info|nixl_\w{1,60}_total"
+    rf"|engine_sleep_state|cache_config_info|(?:{'|'.join(_CONNECTORS)})\w{{1,60}}_(?:total|count)"
 )
 # Each pattern begins with a literal, which lets the search skip the histograms that fill the page. Each
 # takes the rest of its line whether or not that is a sample, so that no line is searched twice.
@@ -84,7 +86,7 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
         k=_draft_length(first, next(iter(engines.values())).counters),
         counts_hits=old_names or "prefix_cache_hits_total" in names,
         has_connector=_label(config, "kv_offloading_size") is not None
-        or any(name.startswith("nixl_") for name in names)
+        or any(name.startswith(_CONNECTORS) for name in names)
         or any(
             each.get("external_prefix_cache_queries_total")
             or each.get("prompt_tokens_by_source_total/external_kv_transfer")
