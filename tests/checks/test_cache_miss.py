@@ -64,3 +64,10 @@ def test_caching_that_is_off_is_a_finding_only_if_it_was_on(before):
     assert inspect(off)["cache-miss"]["state"] == "skipped"
     assert inspect(off).measured["hit_rate"] is None
     assert inspect(off, baseline=before).trouble == {"cache-miss": "regressed"}
+
+
+def test_replays_that_cannot_be_pinned_to_an_engine_are_not_sent():
+    found = inspect(Profile(version="0.10.2", engines=2))
+
+    assert found.trouble == {}
+    assert found["cache-miss"]["state"] == found["block-blowup"]["state"] == "skipped"

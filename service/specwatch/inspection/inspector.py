@@ -13,7 +13,7 @@ from specwatch.inspection.budget import Budget, Purpose
 from specwatch.inspection.journal import Journal, ProbeRecord
 from specwatch.inspection.judging import judge_all
 from specwatch.inspection.probing import Figures, forget, run_probe
-from specwatch.inspection.safety import has_died, reason_for_no_long_prompt, reason_not_to_probe
+from specwatch.inspection.safety import has_died, reason_not_to_probe, unfit_probes
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import (
     AsleepError,
@@ -187,8 +187,7 @@ class Inspector:
             Result("unknown", failure) if failure else reason_not_to_probe(evidence, self.settings)
         )
         evidence.refusals = {kind: result for kind, (until, result) in self._obstacles.items() if now < until}
-        if danger := reason_for_no_long_prompt(evidence):
-            evidence.refusals["long-context"] = danger
+        evidence.refusals |= unfit_probes(evidence)
         for kind in self.quarantined:
             reason = (
                 f"vLLM once died under the {kind} probe, so it stays off; `specwatch quarantine` lifts that."

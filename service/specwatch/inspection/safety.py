@@ -5,7 +5,7 @@ import asyncio
 from specwatch.checks.crash import may_crash_on_partial_hit
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.score import Score
-from specwatch.checks.result import Result, skipped
+from specwatch.checks.result import ProbeKind, Result, skipped
 from specwatch.config.settings import ServerSettings
 from specwatch_probes.client.protocol import Client
 
@@ -29,16 +29,26 @@ def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result 
     return None
 
 
-def reason_for_no_long_prompt(evidence: Evidence) -> Result | None:
-    """A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies."""
+def unfit_probes(evidence: Evidence) -> dict[ProbeKind, Result]:
+    """Kinds of probe that would harm this server, or mislead about it."""
+    unfit: dict[ProbeKind, Result] = {}
+    # A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies.
+    if _drafter_is_failing(evidence):
+        unfit["long-context"] = skipped("The drafter is failing, and a long prompt can crash such a server.")
+    if evidence.scrape and len(evidence.engines) < len(evidence.scrape.engines):
+        unfit["grid"] = skipped("This version cannot pin a replay to the engine that has it cached.")
+    return unfit
+
+
+def _drafter_is_failing(evidence: Evidence) -> bool:
     for engine in evidence.engines:
         runs = [run for attempt in evidence.attempts.get(("cold", engine), ()) for run in attempt.runs]
         scores = [Score(*run.drafting.trials()) for run in runs if run.drafting and run.outcome == "followed"]
         if scores and all(
             score.accepted < evidence.thresholds.healthy_score * score.trials for score in scores
         ):
-            return skipped("The drafter is failing, and a long prompt can crash such a server.")
-    return None
+            return True
+    return False
 
 
 async def has_died(client: Client) -> bool:
