@@ -102,7 +102,9 @@ class Inspector:
         evidence = self.evidence
         evidence.now = now = asyncio.get_running_loop().time()
         self._refresh_refusals(now)
-        self.results, needs = judge_all(evidence, self._selected, self.results, self.unreachable)
+        # Until a new process has said what it is, the baseline may be another model's.
+        unread = self.unreachable or (None if self._identified else "vLLM has just started.")
+        self.results, needs = judge_all(evidence, self._selected, self.results, unread)
         self._journal.judged()
         return min(needs, key=lambda need: max(need.not_before, now), default=None) if self.ready else None
 

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from operator import attrgetter
+from pathlib import Path
 from random import Random
 
 from specwatch.checks.accept_regression import wants_first_rounds
@@ -24,6 +26,7 @@ from specwatch.reports.building import build_report, describe_server
 from specwatch.reports.report import Report
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import SpecwatchError
+from specwatch_probes.log.facts import LogFacts
 from specwatch_probes.log.follow import LogFollower
 from specwatch_probes.metrics.traffic import Window
 
@@ -33,6 +36,7 @@ JUDGE_SECONDS = 60.0
 LASTING_DOUBT, CONDITIONS_AT_MOST_EVERY = 12, 600.0
 
 log = logging.getLogger("specwatch")
+_start_up_facts = attrgetter("starts", "crash", "scheduler_block_size")
 
 
 class Monitor(Journal):
@@ -56,7 +60,8 @@ class Monitor(Journal):
         self.last_scrape_at: float | None = None
         self._schedule = Schedule(self._random)
         self._hunches = Hunches()
-        self._follower = LogFollower(settings.log) if settings.log else None
+        # The log may show that probes are not safe, so none goes until it has been read.
+        self._log_read: Path | None = None
         self._wake = asyncio.Event()
         self._probe_after = 0.0
         self._report: Report | None = None
@@ -78,11 +83,6 @@ class Monitor(Journal):
     def reconfigure(self, settings: ServerSettings, baseline: Report | None) -> None:
         """For settings with the same endpoint, so that what has been measured still holds."""
         inspector = self.inspector
-        if settings.log != self.settings.log:
-            self._follower, inspector.evidence.log = (
-                LogFollower(settings.log) if settings.log else None,
-                NO_LOG,
-            )
         inspector.settings, self._budget.limits = settings, settings.budgets
         inspector.evidence.thresholds, inspector.evidence.risky = settings.thresholds, settings.risky
         self.memory.use_file(baseline)
@@ -128,33 +128,38 @@ class Monitor(Journal):
         await asyncio.sleep(max(began + self.settings.budgets.scrape_seconds - clock(), 0.01))
 
     async def _follow_log(self) -> None:
-        if (follower := self._follower) is None:
+        if (path := self.settings.log) is None:
+            self._use_log(None, NO_LOG)
             await asyncio.sleep(JUDGE_SECONDS)
             return
-        try:
-            facts = await asyncio.to_thread(follower.poll) or NO_LOG
-        except (SpecwatchError, OSError) as error:
-            log.warning("%s: cannot follow the log: %s", self.settings.name, error)
-            self.inspector.evidence.log = NO_LOG
-            await asyncio.sleep(JUDGE_SECONDS)
-            return
-        earlier, self.inspector.evidence.log = self.inspector.evidence.log, facts
-        if (facts.crash, facts.scheduler_block_size, facts.starts) != (
-            earlier.crash,
-            earlier.scheduler_block_size,
-            earlier.starts,
-        ):
+        # Closing it also ends a long read in its thread, which would otherwise delay the exit.
+        with closing(LogFollower(path)) as follower:
+            while path == self.settings.log:
+                pause = self.settings.budgets.scrape_seconds
+                try:
+                    facts = await asyncio.to_thread(follower.poll)
+                except (SpecwatchError, OSError) as error:
+                    log.warning("%s: cannot follow the log: %s", self.settings.name, error)
+                    facts, pause = None, JUDGE_SECONDS
+                self._use_log(path, facts or NO_LOG)
+                await asyncio.sleep(pause)
+
+    def _use_log(self, path: Path | None, facts: LogFacts) -> None:
+        evidence = self.inspector.evidence
+        news = path != self._log_read or _start_up_facts(facts) != _start_up_facts(evidence.log)
+        self._log_read, evidence.log = path, facts
+        if news:
             self.inspector.judge()
-        await asyncio.sleep(self.settings.budgets.scrape_seconds)
+            self._wake.set()
 
     async def _probe_or_wait(self) -> None:
         inspector = self.inspector
         self._wake.clear()
         need, now = inspector.judge(), inspector.evidence.now
         wake_at = now + JUDGE_SECONDS
-        if not inspector.ready or now < self._probe_after:
-            wake_at = self._probe_after if now < self._probe_after else wake_at
-        else:
+        if now < self._probe_after:
+            wake_at = self._probe_after
+        elif inspector.ready and self.settings.log in (None, self._log_read):
             due = self._due(need, now)
             if (first := next((each for each in due if each[0] <= now), None)) is not None:
                 _, need, purpose = first
