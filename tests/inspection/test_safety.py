@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from specwatch.config.settings import Budgets
-from specwatch.simulator import DiesOnPrompt, Profile, Simulator, Steady
+from specwatch.simulator import DiesOnPrompt, Group, Profile, Simulator, Steady
 from tests.support.inspecting import BLOWN_GROUPS, ENDPOINT, inspect
 
 
@@ -91,3 +91,10 @@ def test_the_stated_cost_is_what_the_server_did():
         truth.computed_prompt_tokens,
         truth.output_tokens,
     )
+
+
+def test_a_stale_block_label_does_not_make_the_cache_look_tiny():
+    groups = (Group(528), Group(528, "mamba"))
+    profile = Profile(version="0.21.0", groups=groups, kv_capacity_tokens=500_000, traffic=Steady())
+
+    assert inspect(profile).trouble == {}

@@ -174,15 +174,15 @@ def _label(config: Mapping[str, str], name: str) -> int | None:
 
 
 def _cache_config(config: Mapping[str, str], engines: int, old_names: bool) -> CacheConfig:
-    block, blocks = _label(config, "block_size"), _label(config, "num_gpu_blocks")
+    blocks = _label(config, "num_gpu_blocks")
     return CacheConfig(
-        block_size=block,
+        block_size=_label(config, "block_size"),
         attention_block_size=_label(config, "effective_attention_block_size"),
         prefix_caching={"True": True, "False": False}.get(config.get("enable_prefix_caching", "")),
         has_mamba=config["mamba_block_size"] != "None" if "mamba_block_size" in config else None,
         prefix_match_unit=_label(config, "prefix_match_unit"),
-        capacity_tokens=_label(config, "kv_cache_size_tokens")
-        or (block * blocks // engines if block and blocks else None),
+        capacity_tokens=_label(config, "kv_cache_size_tokens"),
+        capacity_blocks=blocks and blocks // engines,
         # The unit became tokens in the release that gave this series its engine label.
         counts_blocks=old_names and bool(config) and "engine" not in config,
     )

@@ -28,6 +28,7 @@ class CacheConfig:
     prefix_match_unit: int | None = None
     # Of one engine.
     capacity_tokens: int | None = None
+    capacity_blocks: int | None = None
     # 0.8 counts whole blocks, so a lookup adds less than the prompt's length.
     counts_blocks: bool = False
 

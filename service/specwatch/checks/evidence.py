@@ -20,6 +20,7 @@ from specwatch_probes.prompts.reuse import Reuse
 from specwatch_probes.versions import release
 
 NO_LOG = LogFacts()
+SMALLEST_HYBRID_BLOCK = 256
 _T = TypeVar("_T")
 
 
@@ -136,6 +137,18 @@ class Evidence:
         label_is_sound = label and label > LARGEST_STARTING_BLOCK and self.release and self.release >= (0, 23)
         stated = self.log.attention_block_size or self.cache.attention_block_size
         return stated or (label if label_is_sound else None)
+
+    @property
+    def capacity_tokens(self) -> int | None:
+        """Of one engine's KV cache."""
+        cache = self.cache
+        if stated := cache.capacity_tokens or self.log.kv_cache_tokens:
+            return stated
+        if not (cache.capacity_blocks and cache.block_size):
+            return None
+        # A hybrid's label can be a stale starting block, a small part of what each block holds.
+        stale = self.has_mamba and cache.block_size <= LARGEST_STARTING_BLOCK
+        return cache.capacity_blocks * (SMALLEST_HYBRID_BLOCK if stale else cache.block_size)
 
     @property
     def grid(self) -> Grid | None:

@@ -117,8 +117,7 @@ class Inspector:
         """Whether it was sent and answered. If not, the evidence says why."""
         clock, evidence = asyncio.get_running_loop().time, self.evidence
         began = clock()
-        capacity = evidence.cache.capacity_tokens or evidence.log.kv_cache_tokens
-        allowance = self.budget.allowance(need.probe, purpose, began, capacity)
+        allowance = self.budget.allowance(need.probe, purpose, began, evidence.capacity_tokens)
         if allowance is None:
             self._defer(need, purpose, "The time allowed for probes is spent.")
             return False
