@@ -13,7 +13,7 @@ from specwatch.reports.files import load_report
 from specwatch.simulator import Profile
 from specwatch_probes.errors import InputError
 from tests.support import logs
-from tests.support.command import Checked
+from tests.support.command import Checked, specwatch
 from tests.support.inspecting import inspect
 from tests.support.pages import AS_SAVED, PREFIXED, page, recording
 
@@ -167,6 +167,19 @@ def test_a_prompts_file_as_people_save_it(saved, way):
         ("own-1", "Write a haiku, s'il vous plaît.", 0),
         ("sql", "SELECT\n", 0.5),
     ]
+
+
+def test_a_cut_last_prompt_is_left_out_with_a_word(saved, caplog):
+    assert [each.prompt for each in load_prompts(saved('Hello\n{"prompt": "SELE'))] == ["Hello"]
+    assert "cut short" in caplog.text
+
+
+def test_a_terminal_that_cannot_show_the_bars(saved, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+
+    done = specwatch("check", "--metrics", saved(FIRST), encoding="latin-1")
+
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_every_public_sample_gives_its_listed_values(samples):

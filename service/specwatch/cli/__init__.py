@@ -1,5 +1,6 @@
 """The `specwatch` command. Imports are most of a short run, so each subcommand loads only when called."""
 
+import io
 import sys
 from importlib import import_module
 from typing import Any
@@ -41,3 +42,6 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="specwatch")
 def main() -> None:
     """Catch silent speculative-decoding and prefix-cache regressions in vLLM."""
+    # A terminal that cannot show the bars must still get the verdict.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")

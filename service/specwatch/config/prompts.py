@@ -1,6 +1,7 @@
 """Reads users' own fixed prompts: one to a line, as plain text or as a JSON object."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ MAX_PROMPTS = 32
 _KEYS = {"name", "prompt", "messages", "temperature"}
 # A name becomes a label.
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,39}", re.ASCII)
+
+log = logging.getLogger("specwatch")
 
 
 def load_prompts(path: Path) -> tuple[FixedPrompt, ...]:
@@ -30,6 +33,10 @@ def load_prompts(path: Path) -> tuple[FixedPrompt, ...]:
             if prompt.name in taken:
                 raise ValueError(f"the name {prompt.name} is taken")
         except (ValueError, RecursionError) as error:
+            is_cut = isinstance(error, json.JSONDecodeError) and number > text.count("\n")
+            if is_cut and prompts and not line.endswith("}"):
+                log.warning("the last line of the prompts file %s is cut short, and is left out", path)
+                break
             reason = f"not whole JSON ({error.msg})" if isinstance(error, json.JSONDecodeError) else error
             raise InputError(f"line {number} of the prompts file {path}: {reason}") from error
         taken.add(prompt.name)
