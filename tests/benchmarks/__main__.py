@@ -18,6 +18,7 @@ from tests.benchmarks import (
     history_pages,
     lab,
     serving,
+    soak,
     throughput,
 )
 from tests.benchmarks.sizes import FULL, QUICK
@@ -34,6 +35,7 @@ SECTIONS = {
     "log": commands.log,
     "serve": serving.serve,
     "fleet": serving.fleet,
+    "soak": soak.soak,
     "report": history_pages.report,
     "plan": commands.plan,
     "lab": lab.lab,

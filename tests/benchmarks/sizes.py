@@ -23,6 +23,7 @@ class Sizes:
     # `serve` is watched for this long once its first round, at this step time, is over.
     watch_seconds: int = 400
     step_seconds: float = 0.02
+    soak_seconds: int = 1200
 
     def map(self, function, items):
         if self.jobs == 1:
@@ -45,4 +46,5 @@ QUICK = Sizes(
     fleet=5,
     watch_seconds=15,
     step_seconds=0.001,
+    soak_seconds=20,
 )
