@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from specwatch_probes.attribution import Sent
-from specwatch_probes.client.protocol import Request
+from specwatch_probes.client.protocol import Chunk, Request
 from specwatch_probes.drafting import Drafting
 from specwatch_probes.prober import Prober
 
 MOST_TOGETHER = 4
+LEAST_TIMED_CHUNKS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,8 +102,6 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
         # Beside other requests, short drafts may follow the load, and would read as a worse drafter.
         drafting = sent.drafting() if sent.exact and (sent.alone or sent.exact.whole) else None
     steps = max(len(reply.chunks), 1)
-    timed = reply.chunks[:-1]
-    timed_tokens = sum(chunk.tokens or 1 for chunk in timed[1:])
     alone = sent.alone and everyone.requests == 1
     others_steps = everyone.generated - everyone.accepted - steps
     others_prefill = everyone.prompt_tokens - everyone.cached_tokens - reply.prompt_tokens
@@ -111,10 +110,25 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
         max_tokens=max_tokens,
         text_checksum=_checksum(reply.text),
         drafting=drafting,
-        seconds_per_token=(timed[-1].seconds - timed[0].seconds) / timed_tokens if len(timed) > 4 else None,
+        seconds_per_token=_seconds_per_token(reply.chunks),
         others_decoding=0.0 if alone else max(others_steps / steps, 0.1),
         others_prefill=0.0 if alone else max(others_prefill / steps, 0.0),
     )
+
+
+def _seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
+    if len(chunks) <= LEAST_TIMED_CHUNKS:
+        return None
+    # If this process stalls, the chunks that it missed are all read at once, and late. So the clock stops at
+    # the last chunk that was read well before the next.
+    apart = (chunks[-1].seconds - chunks[0].seconds) / len(chunks) / 4
+    timely = (
+        at for at in range(len(chunks) - 2, 0, -1) if chunks[at + 1].seconds - chunks[at].seconds > apart
+    )
+    timed = chunks[: next(timely, 0) + 1]
+    if len(timed) < LEAST_TIMED_CHUNKS:
+        return None
+    return (timed[-1].seconds - timed[0].seconds) / sum(chunk.tokens or 1 for chunk in timed[1:]) or None
 
 
 def _checksum(text: str) -> int:
