@@ -38,9 +38,15 @@ class Sent:
         return found if found and found.steps else None
 
 
-def is_counted(replies: Sequence[Reply], gained: Counters) -> bool:
-    """The counters can trail the reply."""
-    return gained.requests >= len(replies) and gained.generated >= sum(r.output_tokens for r in replies)
+def is_counted(replies: Sequence[Reply], gained: Counters, totals: Counters) -> bool:
+    """The counters can trail the reply. One that a fork lacks stays at 0, and is not waited for."""
+    finished = gained.requests >= len(replies) or not totals.requests
+    generated = gained.generated >= sum(reply.output_tokens for reply in replies) or not totals.generated
+    return (
+        finished
+        and generated
+        and bool(gained.requests or gained.generated or gained.queries or gained.drafts)
+    )
 
 
 def attribute(replies: Sequence[Reply], before: Scrape, after: Scrape, engine: str | None) -> list[Sent]:
@@ -48,7 +54,7 @@ def attribute(replies: Sequence[Reply], before: Scrape, after: Scrape, engine: s
     alone = (
         gained.generated == sum(reply.output_tokens for reply in replies)
         and gained.queries <= sum(reply.prompt_tokens for reply in replies)
-        and gained.requests == len(replies)
+        and gained.requests <= len(replies)
     )
     own_counters = gained if alone and len(replies) == 1 else None
     return [

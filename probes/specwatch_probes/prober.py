@@ -187,7 +187,7 @@ class Prober:
             gained = after.counters(self.engine).minus(before.counters(self.engine))
             if gained.fell or (after.started, after.model) != (before.started, before.model):
                 raise ServerError("vLLM restarted during the probe, or several replicas share its URL")
-            if after.v0 or is_counted(replies, gained):
+            if after.v0 or is_counted(replies, gained, after.counters(self.engine)):
                 return after
             await asyncio.sleep(pause)
         raise ServerError(

@@ -138,6 +138,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
     computed, cached = together(source + "local_compute", source + "local_cache_hit")
     by_source = source + "local_cache_hit" in values and source + "local_compute" in values
     prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
+    requests = int(values.get("request_success_total", 0))
     positions: list[int] = []
     while (
         count := values.get(f"spec_decode_num_accepted_tokens_per_pos_total/{len(positions)}")
@@ -154,8 +155,8 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         prompt_tokens=prompt_tokens if by_source else queries,
         cached_tokens=cached if by_source else hits,
         generated=int(values.get("generation_tokens_total", 0)),
-        first_tokens=int(values.get("time_to_first_token_seconds_count", 0)),
-        requests=int(values.get("request_success_total", 0)),
+        first_tokens=int(values.get("time_to_first_token_seconds_count", requests)),
+        requests=requests,
         preemptions=int(values.get("num_preemptions_total", 0)),
         accepted_by_position=tuple(positions),
     )

@@ -102,7 +102,7 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
         # Beside other requests, short drafts may follow the load, and would read as a worse drafter.
         drafting = sent.drafting() if sent.exact and (sent.alone or sent.exact.whole) else None
     steps = max(len(reply.chunks), 1)
-    alone = sent.alone and everyone.requests == 1
+    alone = sent.alone and everyone.generated == reply.output_tokens
     others_steps = everyone.generated - everyone.accepted - steps
     others_prefill = everyone.prompt_tokens - everyone.cached_tokens - reply.prompt_tokens
     return FixedRun(

@@ -32,9 +32,9 @@ BUDGETS = Budgets(scrape_seconds=0.5, fixed_gap_seconds=0.0, start_jitter_second
 @click.option(
     "--hold",
     type=click.FloatRange(0),
-    default=20.0,
+    default=12.0,
     metavar="SECONDS",
-    help="How long each scene stays.  [default: 20]",
+    help="How long each scene stays.  [default: 12]",
 )
 @click.option("--once", is_flag=True, help="End after the last scene, and do not start again.")
 def demo(host: str, port: int, hold: float, once: bool) -> None:

@@ -73,8 +73,14 @@ class Memory:
         if changes == self._outside_changes or changes is None or self._server is None:
             return False
         self._outside_changes = changes
-        with suppress(InputError):
-            self._inspector.quarantined, self._stored = self._history.quarantined(), self._history.baselines()
+        try:
+            remembered = self._history.quarantined(), self._history.baselines()
+        except InputError:
+            return False
+        # Another `serve` may share the file, and write only about its own servers.
+        if remembered == (self._inspector.quarantined, self._stored):
+            return False
+        self._inspector.quarantined, self._stored = remembered
         self._choose_baseline()
         return True
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from specwatch.config.files import read_text
@@ -34,7 +36,7 @@ def load_report(path: Path) -> Report:
 
 
 def parse_report(text: str, source: str) -> Report:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     try:
         data = json.loads(text)
@@ -47,13 +49,20 @@ def parse_report(text: str, source: str) -> Report:
             f"{source} is from a newer specwatch" if newer else f"{source} is not a specwatch report"
         )
     try:
-        report = TypeAdapter(Report).validate_python(data)
+        report = _validator()(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{source} has a bad {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     if not _is_sound(report):
         raise InputError(f"{source} holds figures that specwatch cannot have measured")
     return report
+
+
+@cache
+def _validator() -> Callable[[object], Report]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Report).validate_python
 
 
 def _is_sound(report: Report) -> bool:
