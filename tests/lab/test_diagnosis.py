@@ -80,7 +80,7 @@ def test_a_mended_drafter_is_reported_fixed(lab, tmp_path):
     "flags", [(), pytest.param(EXACT_FLAGS, marks=pytest.mark.exhaustive)], ids=["plain", "exact"]
 )
 def test_the_released_sampling_bug(lab, flags):
-    found = shown(check(lab.start("draft-stock", *flags).url))
+    found = shown(check(lab.start("draft-stock", *flags).url, "--verbose"))
 
     assert found.trouble == {"accept-conditional": "regressed", "output-corruption": "regressed"}
     assert found["accept-conditional"]["evidence"]["conditions"] == ["sampled"]
@@ -98,9 +98,9 @@ def test_a_mended_grid_is_reported_fixed(lab, tmp_path):
     assert found.comparison["tokens_won_per_request"] == 6912 - 768
 
 
-@pytest.mark.parametrize("signature", ["page-unify", "page-indivisible", "padded-split", "cache-too-small"])
-def test_a_crash_at_start_up_is_named_from_its_log(lab, signature):
-    found = check("--log", lab.crash(signature))
+@pytest.mark.parametrize("scenario", ["page-unify", "page-indivisible", "padded-split", "cache-too-small"])
+def test_a_crash_at_start_up_is_named_from_its_log(lab, scenario):
+    found = check("--log", lab.crash(scenario))
 
     assert found.status == 1
-    assert found["crash"]["evidence"]["signature"] == signature
+    assert found["crash"]["evidence"]["signature"] == {"cache-too-small": "kv-memory"}.get(scenario, scenario)
