@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, zip_longest
+from operator import mul
 
 from specwatch_probes.client.protocol import Chunk, Reply
 from specwatch_probes.metrics.counters import Counters
@@ -20,7 +22,7 @@ class Drafting:
 
     @property
     def accepted(self) -> int:
-        return sum(tokens * steps for tokens, steps in enumerate(self.histogram))
+        return sum(map(mul, count(), self.histogram))
 
     @property
     def accept_length(self) -> float:
@@ -34,19 +36,16 @@ class Drafting:
     def trials(self, first_position: int = 0) -> tuple[int, int]:
         """Draft tokens accepted, and certain rejections, from that position on."""
         reached = self.histogram[first_position:]
-        accepted = sum(tokens * steps for tokens, steps in enumerate(reached))
+        accepted = sum(map(mul, count(), reached))
         if self.whole:
             return accepted, sum(reached[:-1])
         return (accepted, reached[0]) if first_position == 0 else (0, 0)
 
 
 def pooled(draftings: Sequence[Drafting]) -> Drafting | None:
-    if not draftings:
-        return None
-    histogram = [0] * max(len(each.histogram) for each in draftings)
-    for each in draftings:
-        for tokens, steps in enumerate(each.histogram):
-            histogram[tokens] += steps
+    if len(draftings) < 2:
+        return draftings[0] if draftings else None
+    histogram = map(sum, zip_longest(*(each.histogram for each in draftings), fillvalue=0))
     return Drafting(tuple(histogram), all(each.whole for each in draftings))
 
 

@@ -1,5 +1,6 @@
 """vLLM's counters, and the arithmetic of their differences."""
 
+from collections.abc import Iterable
 from itertools import starmap, zip_longest
 from operator import add, sub
 from typing import NamedTuple
@@ -22,6 +23,11 @@ class Counters(NamedTuple):
     requests: int = 0
     preemptions: int = 0
     accepted_by_position: tuple[int, ...] = ()
+
+    @staticmethod
+    def total(parts: "Iterable[Counters]") -> "Counters":
+        *columns, positions = zip(Counters(), *parts, strict=True)
+        return Counters._make([*map(sum, columns), tuple(map(sum, zip_longest(*positions, fillvalue=0)))])
 
     def plus(self, other: "Counters") -> "Counters":
         positions = zip_longest(self[-1], other[-1], fillvalue=0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 from specwatch_probes.metrics.counters import Counters
@@ -56,7 +55,7 @@ class Scrape:
     def counters(self, engine: str | None = None) -> Counters:
         if engine is not None and engine in self.engines:
             return self.engines[engine].counters
-        return reduce(Counters.plus, (each.counters for each in self.engines.values()))
+        return Counters.total(each.counters for each in self.engines.values())
 
     @property
     def totals(self) -> dict[str, Counters]:

@@ -1,8 +1,6 @@
 """Users' traffic over time, less our probes, in bounded memory."""
 
 from collections import deque
-from collections.abc import Iterable
-from functools import reduce
 
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.traffic import Window
@@ -19,7 +17,7 @@ class UsersTraffic:
 
     @property
     def pooled(self) -> Counters:
-        return _total(self.by_engine.values())
+        return Counters.total(self.by_engine.values())
 
     def add(self, at: float | None, window: Window) -> None:
         """Traffic with no time counts only in the pool."""
@@ -40,11 +38,11 @@ class UsersTraffic:
         return [counters for end, counters in self._minutes if end > since]
 
     def since(self, since: float) -> Counters:
-        return _total(self.minutes_since(since))
+        return Counters.total(self.minutes_since(since))
 
     def before(self, until: float) -> Counters:
         minutes = (counters for end, counters in self._minutes if end <= until)
-        return _total([*(counters for _, counters in self._hours), *minutes])
+        return Counters.total([*(counters for _, counters in self._hours), *minutes])
 
     def _retire_oldest_minute(self) -> None:
         end, counters = self._minutes.popleft()
@@ -56,7 +54,3 @@ def _add_to_bucket(buckets: deque[tuple[float, Counters]], at: float, span: int,
         buckets[-1] = (buckets[-1][0], buckets[-1][1].plus(counters))
     else:
         buckets.append((at + span, counters))
-
-
-def _total(parts: Iterable[Counters]) -> Counters:
-    return reduce(Counters.plus, parts, _NOTHING)
