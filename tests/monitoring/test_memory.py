@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from click.testing import CliRunner
 
+from specwatch.checks.result import PROBE_KINDS
 from specwatch.cli import main
 from specwatch.reports.files import load_report
 from specwatch.simulator import AcceptLoss, DiesOnPrompt, Profile, Simulator, Steady, WeakDrafter
@@ -124,3 +125,18 @@ async def test_a_probe_under_which_both_programs_ended_stays_off(tmp_path):
         await asyncio.sleep(60)
 
     assert "batched" in command(tmp_path, "quarantine")
+
+
+async def test_a_restart_that_falls_on_a_well_tried_probe_is_let_pass_once(tmp_path):
+    simulator = Simulator(replace(HEALTHY, traffic=None))
+    async with watching(simulator, tmp_path, probes_off=frozenset(PROBE_KINDS) - {"cold"}) as watched:
+        for expected in ("ok", "unknown"):
+            await asyncio.sleep(3600)
+            while simulator.requests[-1].finish_reason:
+                await asyncio.sleep(0.1)
+            simulator.stop()
+            await asyncio.sleep(30)
+            simulator.restart()
+            await asyncio.sleep(60)
+
+            assert watched.now["accept-collapse"]["state"] == expected

@@ -13,7 +13,7 @@ from specwatch.inspection.budget import Budget, Purpose
 from specwatch.inspection.journal import Journal, ProbeRecord
 from specwatch.inspection.judging import judge_all
 from specwatch.inspection.probing import Figures, forget, run_probe
-from specwatch.inspection.safety import has_died, reason_not_to_probe, unfit_probes
+from specwatch.inspection.safety import Quarantine, has_died, reason_not_to_probe, unfit_probes
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import (
     AsleepError,
@@ -54,8 +54,7 @@ class Inspector:
         # Why the server cannot be read, and why it does not answer probes.
         self.unreachable: str | None = None
         self.probe_failure: str | None = None
-        # Probes that this server has died under.
-        self.quarantined: set[ProbeKind] = set()
+        self.quarantine = Quarantine()
         self._random = random
         self._journal = journal
         self._selected = selected
@@ -136,12 +135,14 @@ class Inspector:
         try:
             figures = await run_probe(prober, need, evidence, self.settings)
             error, self._failures, self.probe_failure = "", 0, None
+            self.quarantine.answered(need.probe)
         except (BudgetSpentError, BusyError, AsleepError) as obstacle:
             error = str(obstacle)
             self._defer(need, purpose, f"The {need.probe} probe could not finish: {error}.")
         except SpecwatchError as failure:
             error = str(failure)
-            died = prober.in_flight and await has_died(self.observer.client)
+            gone = prober.in_flight and await has_died(self.observer.client)
+            died = gone and self.quarantine.died_under(need.probe)
             self._fail(need, evidence, failure, died=died)
         finally:
             self.budget.charge(need.probe, purpose, began, clock(), prober.cost)
@@ -167,7 +168,6 @@ class Inspector:
         reason = f"The {need.probe} probe failed: {failure}"
         if died:
             evidence.died_under = need.probe
-            self.quarantined.add(need.probe)
             reason = f"vLLM died under the {need.probe} probe: {failure}"
         if isinstance(failure, RejectedError) and need.probe != "cold":
             self._obstacles[need.probe] = (self._after(LONGEST_RETRY_SECONDS), Result("unknown", reason))
@@ -189,7 +189,7 @@ class Inspector:
         )
         evidence.refusals = {kind: result for kind, (until, result) in self._obstacles.items() if now < until}
         evidence.refusals |= unfit_probes(evidence)
-        for kind in self.quarantined:
+        for kind in self.quarantine.kinds:
             reason = (
                 f"vLLM once died under the {kind} probe, so it stays off; `specwatch quarantine` lifts that."
             )
@@ -221,3 +221,4 @@ class Inspector:
         self.results, self._obstacles = {}, {}
         self._identified, self._retry_at, self.probe_failure = False, 0.0, None
         self.budget.end_round()
+        self.quarantine.server_started()
