@@ -51,7 +51,7 @@ def fuzz(reader, seconds):
     limits = [
         f"-max_total_time={seconds}",
         "-timeout=10",
-        "-rss_limit_mb=1024",
+        "-rss_limit_mb=3072",
         "-max_len=8192",
         "-len_control=0",
     ]

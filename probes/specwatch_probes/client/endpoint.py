@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl
 from specwatch_probes.client.address import Address
 from specwatch_probes.errors import InputError
 
+MAX_KEY_CHARS = 16_384
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
@@ -25,12 +27,13 @@ class Endpoint:
         key = os.environ.get("VLLM_API_KEY", "")
         if self.key_file:
             try:
-                key = self.key_file.read_text("utf-8-sig", errors="replace")
+                with self.key_file.open(encoding="utf-8-sig", errors="replace") as file:
+                    key = file.read(MAX_KEY_CHARS + 1)
             except OSError as error:
                 raise InputError(f"cannot read the key file {self.key_file}: {error.strerror}") from error
         key = key.strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InputError("the API key must be one line of ASCII text")
+        if not (key.isascii() and key.isprintable()) or len(key) > MAX_KEY_CHARS:
+            raise InputError(f"the API key must be one line of up to {MAX_KEY_CHARS:,} ASCII characters")
         return key
 
     def redact(self, text: str) -> str:
