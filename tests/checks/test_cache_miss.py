@@ -58,6 +58,12 @@ def test_reuse_that_the_baseline_had(before, fault, way):
     assert found["cache-miss"]["kind"] == way
 
 
+def test_misses_where_the_baseline_hit_are_certain(before):
+    found = inspect(Profile(max_model_len=262_144, faults=(NoHits(),)), baseline=before)
+
+    assert found.trouble == {"cache-miss": "regressed"}
+
+
 def test_caching_that_is_off_is_a_finding_only_if_it_was_on(before):
     off = Profile(prefix_caching=False, traffic=Steady())
 

@@ -57,6 +57,9 @@ class Scrape:
             return self.engines[engine].counters
         return Counters.total(each.counters for each in self.engines.values())
 
+    def running(self, engine: str | None = None) -> int:
+        return sum(each.running for rank, each in self.engines.items() if engine in (rank, None))
+
     @property
     def totals(self) -> dict[str, Counters]:
         return {rank: engine.counters for rank, engine in self.engines.items()}

@@ -12,7 +12,13 @@ from math import gcd
 from specwatch_probes.attribution import Sent
 from specwatch_probes.errors import BudgetSpentError
 from specwatch_probes.prober import Prober
-from specwatch_probes.prompts.noise import SENDS_TO_HIT, NoisePrompt, came_sooner, ordinary_tokens
+from specwatch_probes.prompts.noise import (
+    LONGEST_UNTIMED_PROMPT,
+    SENDS_TO_HIT,
+    NoisePrompt,
+    came_sooner,
+    ordinary_tokens,
+)
 
 # The last token is always computed, and with one left over vLLM pads the step with dummy drafts.
 OVERHANG = 3
@@ -90,7 +96,7 @@ class _Search:
         left = self._prober.tokens_left
         # For the longest prompt's sends, and for refining.
         reserve = min((SENDS_TO_HIT + 1) * top + left // 4, left * 3 // 5)
-        busy = any(engine.running for engine in self._prober.scrape.engines.values())
+        busy = self._prober.scrape.running(self._prober.engine)
         if busy and self._block_by_block and gcd(self.multiple, self._hint) > top:
             await self._prober.watch_counters(2.0)
         rung = 0
@@ -156,6 +162,7 @@ class _Search:
         proven = sent.hit.least > 0 or came_sooner(sent, self._climbed[-2][1])
         if not (proven or (sent.hit.most and self.multiple != multiple_before)):
             return False
+        proven = proven and (sent.hit.least > 0 or rung > LONGEST_UNTIMED_PROMPT)
         # Users' hits can by chance round ours up to a multiple of the gcd, but hardly three times running.
         for _ in range(SENDS_TO_HIT - 1 if sent.hit.least != sent.hit.most else 0):
             again = await self._ladder.send(self._prober, rung + OVERHANG)

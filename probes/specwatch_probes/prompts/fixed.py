@@ -70,7 +70,7 @@ class FixedRun:
     drafting: Drafting | None
     # Decoding only.
     seconds_per_token: float | None
-    # Other requests that decoded, and their prompt tokens computed, per step of ours.
+    # Other requests that ran, and their prompt tokens computed per step of ours.
     others_decoding: float
     others_prefill: float
 
@@ -111,7 +111,7 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
         text_checksum=_checksum(reply.text),
         drafting=drafting,
         seconds_per_token=_seconds_per_token(reply.chunks),
-        others_decoding=0.0 if alone else max(others_steps / steps, 0.1),
+        others_decoding=0.0 if alone else max(others_steps / steps, sent.others_running, 0.1),
         others_prefill=0.0 if alone else max(others_prefill / steps, 0.0),
     )
 

@@ -10,6 +10,8 @@ from specwatch_probes.prompts.patterns import filler
 
 # A hybrid may find no state on the second send, and hit only on the third.
 SENDS_TO_HIT = 3
+MOST_RESENDS = 8
+LONGEST_UNTIMED_PROMPT = 2048
 
 
 async def ordinary_tokens(prober: Prober) -> list[int]:
@@ -45,8 +47,10 @@ class NoisePrompt:
 
     async def resend_until_hit(self, prober: Prober, first: Sent) -> bool:
         """Whether a repeat of the whole prompt, whose first send gave `first`, was seen to hit."""
-        for _ in range(SENDS_TO_HIT - 1):
+        # A short prompt's time is mostly noise, but it is cheap to send until the counters prove something.
+        tries = SENDS_TO_HIT - 1 if len(self.tokens) > LONGEST_UNTIMED_PROMPT else MOST_RESENDS
+        for resends in range(1, tries + 1):
             sent = await self.send(prober, len(self.tokens))
-            if sent.hit.least or came_sooner(sent, first):
-                return True
-        return False
+            if sent.hit.least or (resends >= SENDS_TO_HIT - 1 and not sent.hit.most):
+                return sent.hit.least > 0
+        return came_sooner(sent, first)

@@ -93,13 +93,15 @@ def _never_hits(evidence: Evidence, grid: Grid, engine: str | None) -> Result:
         f"Prefix caching is on, yet no replay of up to {grid.longest_tried:,} tokens hit{where}, "
         "and none came back sooner."
     )
-    if not grid.reached_limit:
+    used_to_hit_at = evidence.baseline.measured.hit_alignment if evidence.baseline else None
+    certain = grid.reached_limit or bool(used_to_hit_at and 2 * used_to_hit_at < (grid.longest_tried or 0))
+    if not certain:
         summary += " A grid longer than that would look the same; the log would tell."
     remedy = "Check that the model and the attention backend support prefix caching on this version"
     if evidence.has_mamba is not False:
         remedy += "; for a model with mamba layers, pass --mamba-cache-mode align (0.16 to 0.34)"
     return Result(
-        "regressed" if grid.reached_limit else "suspected",
+        "regressed" if certain else "suspected",
         summary,
         {
             "longest_prompt_tokens": grid.longest_tried,

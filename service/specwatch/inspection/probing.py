@@ -143,7 +143,7 @@ async def _fixed(prober: Prober, need: Need, evidence: Evidence, settings: Serve
         [each.as_chat() for each in prompts] if text and text.chat else prompts,
         tokens or (FIXED_TOKENS_WHEN_SLOW if slow else FIXED_TOKENS),
         seed=evidence.rounds_run % MOST_ROUNDS,
-        together=need.may_batch and any(engine.running for engine in prober.scrape.engines.values()),
+        together=need.may_batch and prober.scrape.running(prober.engine) > 0,
     )
     evidence.rounds = [*evidence.rounds, this_round][-MOST_ROUNDS:]
     evidence.rounds_run += 1
