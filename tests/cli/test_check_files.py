@@ -134,6 +134,15 @@ def test_a_log_that_states_a_blow_up(saved):
     assert (found.measured["scheduler_block_size"], found.measured["hit_alignment"]) == (1152, None)
 
 
+def test_a_log_of_a_dead_drafter_gives_the_spread_of_its_windows(saved):
+    windows = [*logs.window(200, (10, 0, 0)), *logs.window(200, (30, 10, 0))]
+
+    collapse = check("--log", saved(logs.as_bytes([*logs.start(), *windows])))["accept-collapse"]
+
+    assert collapse["state"] == "regressed"
+    assert collapse["evidence"]["logged_windows"] == {"count": 2, "lowest": 1.05, "highest": 1.2, "last": 1.2}
+
+
 def test_escape_codes_in_a_model_name_stay_text(saved):
     assert "\x1b" not in run("--metrics", saved(page(model="a\x1b]0;owned\x07b"))).stdout
 

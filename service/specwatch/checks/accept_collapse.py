@@ -169,7 +169,10 @@ def _judge_users(evidence: Evidence, why_no_probes: str) -> Result:
         return skipped(f"Too few drafts to judge. {why_no_probes}")
     name, worst = min(spans, key=lambda named: named[1].accepted / named[1].drafts)
     length = 1 + worst.accepted / worst.drafts
-    figures = {"accept_length": round(length, 3), "drafts": worst.drafts, "k": k}
+    figures: dict[str, Any] = {"accept_length": round(length, 3), "drafts": worst.drafts, "k": k}
+    if isinstance(worst, LoggedDrafting) and (log := evidence.log).windows:
+        spread = {"lowest": log.window_min, "highest": log.window_max, "last": log.window_last}
+        figures["logged_windows"] = {"count": log.windows, **spread}
     stated = f"Users' accept length{name} is {length:.2f} over {worst.drafts:,} drafts with k = {k}"
     if length > thresholds.weak_accept_length:
         return Result("ok", f"{stated}.", figures)
