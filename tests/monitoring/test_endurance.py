@@ -14,6 +14,7 @@ from specwatch.history.schema import MOST_ROWS
 from specwatch.simulator import Profile, Realistic, Simulator, Steady
 from specwatch_probes.client.http import HttpClient
 from tests.support.command import running, wait_until
+from tests.support.direct import DirectClient
 from tests.support.inspecting import ENDPOINT, FAST, watching
 from tests.support.simulated import serving, transport
 
@@ -89,3 +90,18 @@ async def test_thirty_days_leave_memory_files_and_database_flat(tmp_path, monkey
     assert later_objects <= objects * 1.02
     assert later_files <= files
     assert later_size <= size * 1.15
+
+
+async def test_every_check_is_unknown_while_a_new_process_is_slow_to_say_what_it_is(tmp_path):
+    class SlowToIdentify(DirectClient):
+        async def version(self):
+            await asyncio.sleep(9)
+            return await super().version()
+
+    simulator = Simulator(Profile())
+    async with watching(simulator, tmp_path, client=SlowToIdentify(simulator)) as watched:
+        await asyncio.sleep(300)
+        simulator.restart()
+        await asyncio.sleep(6)
+
+        assert [each["state"] for each in watched.now.checks.values()].count("unknown") >= 8

@@ -33,6 +33,7 @@ RETRY_SECONDS, LONGEST_RETRY_SECONDS = 15.0, 900.0
 # A balancer can pick the same replica many times running.
 REPLICAS_HOLD_SECONDS = 120.0
 FIRST_RELEASE_WITH_SALT = (0, 10, 0)
+_NOT_YET_KNOWN = "This vLLM process has not been looked at yet."
 
 
 class Inspector:
@@ -49,7 +50,7 @@ class Inspector:
         self.observer = Observer(client, self._on_window)
         self.budget = budget
         self.evidence = Evidence(settings.thresholds, risky=settings.risky)
-        self.results: dict[CheckId, Result] = {}
+        self.results = dict.fromkeys(selected, Result("unknown", _NOT_YET_KNOWN))
         self.cost = Cost()
         # Why the server cannot be read, and why it does not answer probes.
         self.unreachable: str | None = None
@@ -102,7 +103,7 @@ class Inspector:
         evidence.now = now = asyncio.get_running_loop().time()
         self._refresh_refusals(now)
         # Until a new process has said what it is, the baseline may be another model's.
-        unread = self.unreachable or (None if self._identified else "vLLM has just started.")
+        unread = self.unreachable or (None if self._identified else _NOT_YET_KNOWN)
         self.results, needs = judge_all(evidence, self._selected, self.results, unread)
         self._journal.judged()
         return min(needs, key=lambda need: max(need.not_before, now), default=None) if self.ready else None
@@ -218,7 +219,8 @@ class Inspector:
         self.evidence = Evidence(
             self.settings.thresholds, old.users, old.baseline, self.settings.risky, log=old.log
         )
-        self.results, self._obstacles = {}, {}
+        self._obstacles = {}
         self._identified, self._retry_at, self.probe_failure = False, 0.0, None
         self.budget.end_round()
         self.quarantine.server_started()
+        self.give_up(_NOT_YET_KNOWN)
