@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from specwatch.config.settings import Budgets
 from specwatch.simulator import AcceptLoss, Profile, Steady, WeakDrafter
 from specwatch_probes.errors import InputError
 from specwatch_probes.prompts.fixed import FixedPrompt
@@ -34,6 +35,16 @@ def test_a_loss_of_twelve_percent(before, seed):
     assert found.trouble == {"accept-regression": "regressed"}
     assert found["accept-regression"]["severity"] == pytest.approx(0.12, abs=0.07)
     assert found.comparison["worse"] == ["accept-regression"]
+
+
+def test_a_loss_that_the_budget_leaves_in_doubt_is_not_ok(before):
+    weaker, few_rounds = replace(NOISY, faults=(AcceptLoss(0.1),)), Budgets(round_prompt_tokens=600)
+
+    runs = [inspect(weaker, baseline=before, seed=seed, only=ONLY, budgets=few_rounds) for seed in range(8)]
+
+    results = [found["accept-regression"] for found in runs]
+    assert "unknown" in {result["state"] for result in results}
+    assert all(result["evidence"]["loss"] < 0.08 for result in results if result["state"] == "ok")
 
 
 def test_a_drafter_that_is_worse_only_on_sampled_prose(before):

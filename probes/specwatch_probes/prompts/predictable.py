@@ -19,7 +19,6 @@ Condition = Literal["cold", "sampled", "warm", "batched", "long-context", "long-
 # Takes the sampling path, yet hardly ever leaves the pattern.
 TEMPERATURE = 0.7
 BATCH_SIZE = 8
-SHORTEST_LONG_CONTEXT = 1024
 # Room for a chat template, whose length is not known.
 _TEMPLATE_TOKENS = 160
 
@@ -79,11 +78,11 @@ async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
     return [run if row % 2 else replace(run, drafting=None) for row, run in enumerate(runs)]
 
 
-async def run_long(prober: Prober, text: Text, wanted_tokens: int) -> list[TextRun]:
+async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens: int) -> list[TextRun]:
     longest = prober.longest_prompt(_output_tokens(prober)) - 8
     # The rest of the budget is left for the short probes that confirm a failure.
     length = min(wanted_tokens, longest, prober.tokens_left * 4 // 5)
-    if length < min(SHORTEST_LONG_CONTEXT, wanted_tokens, longest):
+    if length < min(least_tokens, wanted_tokens, longest):
         raise BudgetSpentError("too few prompt tokens are left for a long prompt")
     padded = await _prepare_padded(prober, text, length - (_TEMPLATE_TOKENS if text.chat else 0))
     runs = [await send_prepared(prober, padded)]

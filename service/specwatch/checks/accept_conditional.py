@@ -70,7 +70,11 @@ def judge(evidence: Evidence) -> Result | Need:
     if bad := failed or [each for each, score in scores.items() if score.at_most(LIKELY) < passing]:
         again = control_after(evidence, max(found.last_at[each] for each in bad), control.text)
         return again or _finding(control, found, bad, confirmed=bool(failed))
-    return found.obstacle or _passed(found, list(scores))
+    for condition, obstacle in found.obstacles.items():
+        # A repeat only sharpens the score of a drafter that has been seen to work.
+        if _score(found.runs.get(condition, [])).at_least(LIKELY) <= evidence.thresholds.collapse_score:
+            return obstacle
+    return _passed(found, list(scores))
 
 
 def _drafting(runs: list[TextRun]) -> Drafting | None:

@@ -63,6 +63,9 @@ def judge(evidence: Evidence) -> Result | Need:
     if leaning and _exceeds(evidence, worst, LIKELY_AT_END):
         sure = worst.rounds > 1 and _exceeds(evidence, worst, SURE_AT_END)
         return _finding("regressed" if sure else "suspected", worst)
+    if leaning and worth_more and refusal and _exceeds(evidence, worst, 0.0):
+        doubt = f"A loss of {worst.change.fraction_lost:.0%} could not be told from noise."
+        return Result("unknown", f"{doubt} {refusal.summary}", _figures(worst.changes))
     return _passed(whole)
 
 

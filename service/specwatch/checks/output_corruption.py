@@ -62,7 +62,7 @@ def judge(evidence: Evidence) -> Result | Need:
     summary = f"Replies are sound when {', '.join(['cold', *found.runs])}."
     if found.untested:
         summary += f" Not tested: {', '.join(found.untested)}."
-    return found.obstacle or Result("ok", summary, {"not_tested": found.untested})
+    return next(iter(found.obstacles.values()), Result("ok", summary, {"not_tested": found.untested}))
 
 
 def _corrupt_runs(runs: list[TextRun]) -> list[TextRun]:

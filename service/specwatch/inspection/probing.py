@@ -14,12 +14,13 @@ from specwatch_probes.prompts import predictable
 from specwatch_probes.prompts.alignment import measure_grid
 from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS, run_fixed
 from specwatch_probes.prompts.partial_hit import run_partial_hit
-from specwatch_probes.prompts.predictable import Condition, Text, TextRun
+from specwatch_probes.prompts.predictable import Condition, TextRun
 from specwatch_probes.prompts.reuse import canary_survived, measure_reuse, plant_canary, reuse_length
 
 # Output tokens for each fixed prompt: enough to average over, unless steps are very slow.
 FIXED_TOKENS, FIXED_TOKENS_WHEN_SLOW = 192, 48
 SLOW_STEP_SECONDS = 0.1
+SHORTEST_LONG_CONTEXT = 1024
 MOST_KEPT = 32
 
 # What a probe measured, by the name that history keeps it under.
@@ -56,7 +57,7 @@ async def run_probe(prober: Prober, need: Need, evidence: Evidence, settings: Se
             evidence.partial_hit = await run_partial_hit(prober, evidence.log.max_batched_tokens)
         case condition:
             assert need.text
-            runs = await _text_runs(prober, condition, need.text, evidence, settings)
+            runs = await _text_runs(prober, condition, need, evidence, settings)
             if need.afresh:
                 forget(evidence, need)
             return _record_text(prober, evidence, condition, Attempt(_now(), need.text, runs))
@@ -64,8 +65,10 @@ async def run_probe(prober: Prober, need: Need, evidence: Evidence, settings: Se
 
 
 async def _text_runs(
-    prober: Prober, condition: Condition, text: Text, evidence: Evidence, settings: ServerSettings
+    prober: Prober, condition: Condition, need: Need, evidence: Evidence, settings: ServerSettings
 ) -> list[TextRun]:
+    text = need.text
+    assert text
     match condition:
         case "cold":
             try:
@@ -80,7 +83,10 @@ async def _text_runs(
         case "batched":
             return await predictable.run_batched(prober, text)
         case "long-context":
-            return await predictable.run_long(prober, text, settings.budgets.long_context_tokens)
+            # A shorter repeat would say nothing about the length that was in doubt.
+            earlier = None if need.afresh else evidence.attempts.get((condition, prober.engine))
+            least = earlier[0].runs[0].prompt_tokens if earlier else SHORTEST_LONG_CONTEXT
+            return await predictable.run_long(prober, text, settings.budgets.long_context_tokens, least)
         case "warm":
             hit_length = evidence.grids[prober.engine].hit_length(at_least=128)
             runs, cached = await predictable.run_warm(prober, text, hit_length)

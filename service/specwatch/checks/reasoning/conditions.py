@@ -18,8 +18,8 @@ class Survey:
 
     runs: dict[Condition, list[TextRun]] = field(default_factory=dict)
     untested: dict[Condition, str] = field(default_factory=dict)
-    # A probe that should have gone and did not, so that the check cannot be called ok.
-    obstacle: Result | None = None
+    # Probes that should have gone, or gone again, and did not.
+    obstacles: dict[Condition, Result] = field(default_factory=dict)
     last_at: dict[Condition, float] = field(default_factory=dict)
 
 
@@ -39,7 +39,7 @@ def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], 
                 return Need(condition, engine, text)
             found.untested[condition] = obstacle.summary
             if obstacle.state == "unknown":
-                found.obstacle = found.obstacle or obstacle
+                found.obstacles[condition] = obstacle
         if runs:
             found.runs[condition] = runs
             found.last_at[condition] = attempts[-1].at
