@@ -1,7 +1,9 @@
+import asyncio
+
 import pytest
 
-from specwatch.simulator import Profile, SlowSteps, Steady
-from tests.support.inspecting import inspect
+from specwatch.simulator import Profile, Simulator, SlowSteps, Steady
+from tests.support.inspecting import inspect, watching
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +44,15 @@ def test_speculation_that_costs_more_than_it_saves(tmp_path):
     assert worse.trouble == {"slowdown": "regressed"}
     assert worse["slowdown"]["kind"] == "speculation"
     assert better["slowdown"]["state"] == "ok"
+
+
+async def test_prompts_that_go_together_see_the_same_load(tmp_path):
+    async with watching(Simulator(Profile(traffic=Steady(users=4))), tmp_path) as watched:
+        await asyncio.sleep(200)
+        rounds = watched.monitor.report.probes.rounds
+
+    four_users_and_three_prompts = pytest.approx(7, abs=0.5)
+    assert len(rounds) > 10
+    assert all(
+        run.others_decoding == four_users_and_three_prompts for each in rounds for run in each.values()
+    )

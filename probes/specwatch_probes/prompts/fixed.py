@@ -88,32 +88,45 @@ async def run_fixed(
         for each in prompts
     ]
     size = MOST_TOGETHER if together else 1
-    replies: list[Sent] = []
+    runs: FixedRound = {}
     for start in range(0, len(requests), size):
-        replies += await prober.send_together(requests[start : start + size])
-    return {each.name: _read(each, max_tokens, sent) for each, sent in zip(prompts, replies, strict=True)}
+        batch = await prober.send_together(requests[start : start + size])
+        for prompt, sent in zip(prompts[start:], batch, strict=False):
+            runs[prompt.name] = _read(prompt, max_tokens, sent, batch)
+    return runs
 
 
-def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent) -> FixedRun:
-    reply, everyone = sent.reply, sent.everyone
+def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent, batch: Sequence[Sent]) -> FixedRun:
+    reply = sent.reply
     # The stream is preferred since every server has it: the exact figures count one step more.
     drafting = sent.drafting(len(reply.chunks))
     if not (drafting and drafting.whole):
         # Beside other requests, short drafts may follow the load, and would read as a worse drafter.
         drafting = sent.drafting() if sent.exact and (sent.alone or sent.exact.whole) else None
-    steps = max(len(reply.chunks), 1)
-    alone = sent.alone and everyone.generated == reply.output_tokens
-    others_steps = everyone.generated - everyone.accepted - steps
-    others_prefill = everyone.prompt_tokens - everyone.cached_tokens - reply.prompt_tokens
+    users_decoding, users_prefill = _users_load(batch)
     return FixedRun(
         fingerprint=prompt.fingerprint,
         max_tokens=max_tokens,
         text_checksum=_checksum(reply.text),
         drafting=drafting,
         seconds_per_token=_seconds_per_token(reply.chunks),
-        others_decoding=0.0 if alone else max(others_steps / steps, sent.others_running, 0.1),
-        others_prefill=0.0 if alone else max(others_prefill / steps, 0.0),
+        others_decoding=users_decoding + len(batch) - 1,
+        others_prefill=users_prefill,
     )
+
+
+def _users_load(batch: Sequence[Sent]) -> tuple[float, float]:
+    """Their running requests, and their prompt tokens computed per step, while the batch ran."""
+    first, everyone = batch[0], batch[0].everyone
+    if first.alone:
+        return 0.0, 0.0
+    own_steps = [max(len(sent.reply.chunks), 1) for sent in batch]
+    decoded = everyone.generated - everyone.accepted - sum(own_steps)
+    computed = (
+        everyone.prompt_tokens - everyone.cached_tokens - sum(sent.reply.prompt_tokens for sent in batch)
+    )
+    # The counters span the longest reply.
+    return max(decoded / max(own_steps), first.others_running, 0.1), max(computed / max(own_steps), 0.0)
 
 
 def _seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
