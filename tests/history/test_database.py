@@ -158,7 +158,7 @@ async def test_a_locked_database_delays_writes_and_not_monitoring(tmp_path, monk
             assert "locked" in watched.monitor.recorder.history.database.problem
 
         monkeypatch.setattr(database_module.time, "monotonic", lambda: float("inf"))
-        await asyncio.sleep(10)
+        await asyncio.sleep(70)
         assert watched.ever("regressed") == {"accept-collapse"}
 
 

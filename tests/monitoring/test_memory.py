@@ -25,7 +25,7 @@ def command(folder, *arguments):
 
 async def learn_baseline(simulator, folder):
     async with watching(simulator, folder) as watched:
-        await asyncio.sleep(300)
+        await asyncio.sleep(600)
         assert watched.monitor.memory.baseline.self_made
 
 

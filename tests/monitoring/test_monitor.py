@@ -27,6 +27,12 @@ HEALTHY = Profile(
 )
 
 
+class CrowdAtFirst:
+    def phases(self, rng):
+        yield 50, next(Steady(users=20).phases(rng))[1]
+        yield from HEALTHY.traffic.phases(rng)
+
+
 async def test_a_healthy_server_is_quiet_and_probed_within_its_budget(tmp_path):
     simulator = Simulator(replace(HEALTHY, traffic=Realistic()))
     async with watching(simulator, tmp_path) as watched:
@@ -114,8 +120,9 @@ async def test_users_figures_leave_out_the_probes(tmp_path, traffic, flags):
 async def test_a_fault_that_begins_after_an_hour_is_named_and_nothing_else(
     tmp_path, fault, check, state, within
 ):
-    only_own = replace(HEALTHY, kv_capacity_tokens=10**8, traffic=Steady(accept_length=3.5, fresh_tokens=20))
-    simulator = Simulator(replace(only_own, faults=(replace(fault, after_uptime=HOUR),)))
+    # Users turn this cache over sooner than the long-lived prompt is read.
+    turned_over = replace(HEALTHY, kv_capacity_tokens=15_000_000)
+    simulator = Simulator(replace(turned_over, faults=(replace(fault, after_uptime=HOUR),)))
     async with watching(simulator, tmp_path) as watched:
         await asyncio.sleep(HOUR)
         assert watched.ever("regressed", "suspected") == set()
@@ -124,6 +131,33 @@ async def test_a_fault_that_begins_after_an_hour_is_named_and_nothing_else(
         await asyncio.sleep(600)
         assert watched.ever("regressed", "suspected") == {check}
         assert watched.monitor.recorder.transcript(check)
+
+
+async def test_a_long_lived_prompt_that_users_evict_is_not_said_to_pass(tmp_path):
+    flood = Steady(users=16, prefix_tokens=0, fresh_tokens=400)
+    simulator = Simulator(Profile(traffic=flood, kv_capacity_tokens=60_000))
+    async with watching(simulator, tmp_path) as watched:
+        await asyncio.sleep(3 * HOUR)
+
+        assert "Not tested: long-lived" in watched.now["accept-conditional"]["summary"]
+
+
+async def test_an_idle_cache_needs_nothing_to_keep_the_long_lived_prompt(tmp_path):
+    async with watching(Simulator(Profile()), tmp_path) as watched:
+        await asyncio.sleep(3 * HOUR)
+
+        assert watched.now["accept-conditional"]["summary"].endswith("long-context, long-lived.")
+        assert watched.monitor.recorder.probes["keep-cached"].runs == 0
+
+
+async def test_a_round_that_the_load_spoiled_is_soon_sent_again(tmp_path):
+    calm = replace(HEALTHY, k_under_load=((16, 4),))
+    simulator = Simulator(calm)
+    async with watching(simulator, tmp_path) as watched:
+        await asyncio.sleep(HOUR)
+        simulator.restart(replace(calm, traffic=CrowdAtFirst(), faults=(AcceptLoss(0.15),)))
+
+        await watched.until("accept-regression", "regressed", within=300)
 
 
 async def test_a_crash_loop_gets_three_full_rounds_an_hour(tmp_path):

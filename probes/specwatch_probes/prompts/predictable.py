@@ -6,7 +6,7 @@ from itertools import accumulate
 from random import Random
 from typing import Literal, NamedTuple
 
-from specwatch_probes.attribution import Sent
+from specwatch_probes.attribution import Hit, Sent
 from specwatch_probes.client.protocol import Request
 from specwatch_probes.drafting import Drafting
 from specwatch_probes.errors import BudgetSpentError
@@ -59,14 +59,14 @@ class Prepared:
 
 
 async def run_cold(prober: Prober, text: Text) -> list[TextRun]:
-    return [await send_prepared(prober, _prepare(prober, text))]
+    return [await _send(prober, _prepare(prober, text))]
 
 
 async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
     prepared = _prepare(prober, text)
     # No seed: a seeded request takes a path of its own through the sampler.
     request = replace(prepared.request, temperature=TEMPERATURE)
-    return [await send_prepared(prober, replace(prepared, request=request))]
+    return [await _send(prober, replace(prepared, request=request))]
 
 
 async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
@@ -85,10 +85,10 @@ async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens:
     if length < min(least_tokens, wanted_tokens, longest):
         raise BudgetSpentError("too few prompt tokens are left for a long prompt")
     padded = await _prepare_padded(prober, text, length - (_TEMPLATE_TOKENS if text.chat else 0))
-    runs = [await send_prepared(prober, padded)]
+    runs = [await _send(prober, padded)]
     # Corruption counts only when it repeats, and these repeats come cheaply from the cache.
     while runs[-1].outcome in CORRUPT and len(runs) < 3:
-        runs.append(await send_prepared(prober, padded, expected_hit=length * 3 // 4))
+        runs.append(await _send(prober, padded, expected_hit=length * 3 // 4))
     return runs
 
 
@@ -97,7 +97,7 @@ async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[Te
     if hit_length + _TEMPLATE_TOKENS * text.chat > prober.longest_prompt(_output_tokens(prober)):
         return [], None
     prepared = await _prepare_padded(prober, text, hit_length)
-    cold = await send_prepared(prober, prepared)
+    cold = await _send(prober, prepared)
     # A hybrid may keep a prompt's state only at its second send.
     await prober.send(replace(prepared.request, max_tokens=1))
     sent = await prober.send(prepared.request)
@@ -109,7 +109,13 @@ async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[Te
     return [replace(warm, drafting=None) if accepted < 3 * rejected else warm], prepared
 
 
-async def send_prepared(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> TextRun:
+async def replay(prober: Prober, prepared: Prepared, *, read: bool) -> tuple[TextRun | None, Hit]:
+    """One that is not to be read asks for a single token, which is enough to keep it cached."""
+    sent = await prober.send(prepared.request if read else replace(prepared.request, max_tokens=1))
+    return _read(prober, prepared, sent) if read else None, sent.hit
+
+
+async def _send(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> TextRun:
     return _read(prober, prepared, await prober.send(prepared.request, expected_hit=expected_hit))
 
 

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, is_repeatable
+from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, has_drafts, is_repeatable
 from specwatch.checks.result import Need, Result, State, skipped
 from specwatch_probes.prompts.fixed import FixedRound
 
 MOST_ROUNDS = 16
+# A baseline's own luck stays with it for good, so it gets more.
+MOST_BASELINE_ROUNDS = 32
 MOST_SECONDS = 120.0
+# A server that lowers k under load spoils a round, and the load may have passed by the next.
+MOST_SPOILED_ROUNDS = 6
 # The losses that the test is tuned to find: on all prompts, and on one alone.
 SOUGHT_LOSS, SOUGHT_LOSS_OF_ONE = 0.1, 0.25
 # Log odds at which to keep looking, and at which a server not yet judged is cleared.
@@ -39,10 +43,10 @@ def judge(evidence: Evidence) -> Result | Need:
         return _speculation_gone(baseline.measured.accept_length)
     if evidence.speculates is False:
         return skipped("The server does not speculate.")
-    if not any(run.drafting for each in baseline.probes.rounds for run in each.values()):
+    if not any(map(has_drafts, baseline.probes.rounds)):
         return skipped("The baseline holds no drafts of fixed prompts; `check --save` records them.")
     rounds = evidence.rounds
-    if not rounds:
+    if not rounds or (_is_worth_retrying(rounds) and not evidence.refusal("fixed")):
         return Need("fixed")
     stretches = evidence.from_rounds(_stretches)
     if not stretches:
@@ -73,13 +77,22 @@ def wants_first_rounds(evidence: Evidence) -> bool:
     """Whether more rounds would sharpen the first picture of this server at a fair price."""
     if evidence.rounds_run < 2:
         return True
-    within_limits = evidence.rounds_run < MOST_ROUNDS and evidence.rounds_seconds < MOST_SECONDS
+    within_limits = evidence.rounds_run < rounds_kept(evidence) and evidence.rounds_seconds < MOST_SECONDS
     return within_limits and not is_repeatable(evidence.rounds)
+
+
+def rounds_kept(evidence: Evidence) -> int:
+    return MOST_ROUNDS if evidence.baseline else MOST_BASELINE_ROUNDS
+
+
+def _is_worth_retrying(rounds: Sequence[FixedRound]) -> bool:
+    latest = rounds[-MOST_SPOILED_ROUNDS:]
+    return not has_drafts(rounds[-1]) and (len(latest) < MOST_SPOILED_ROUNDS or any(map(has_drafts, latest)))
 
 
 def _stretches(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]) -> list[_Stretch]:
     """The longest last."""
-    stretches = []
+    stretches, rounds = [], list(filter(has_drafts, rounds))
     for count in sorted({min(count, len(rounds)) for count in (1, 2, 3, 4, 6, 8, 11, MOST_ROUNDS)}):
         if changes := accept_changes(baseline, rounds[-count:]):
             overall = changes.overall

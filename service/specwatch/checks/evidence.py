@@ -40,6 +40,13 @@ class Recall(NamedTuple):
     hit_rate: float | None
 
 
+class LongLived(NamedTuple):
+    prompt: Prepared
+    computed_at: float
+    # `Evidence.cache_fills` when it was last sent.
+    fills_when_sent: float
+
+
 @dataclass(slots=True)
 class Evidence:
     thresholds: Thresholds
@@ -59,7 +66,7 @@ class Evidence:
     attempts: dict[tuple[Condition, str | None], list[Attempt]] = field(default_factory=dict)
     # A text that this server has been seen to continue.
     followed_text: Text | None = None
-    long_lived: Prepared | None = None
+    long_lived: LongLived | None = None
     grids: dict[str | None, Grid] = field(default_factory=dict)
     reuses: list[Reuse | None] = field(default_factory=list)
     canary: tuple[float, NoisePrompt] | None = None
@@ -149,6 +156,14 @@ class Evidence:
         # A hybrid's label can be a stale starting block, a small part of what each block holds.
         stale = self.has_mamba and cache.block_size <= LARGEST_STARTING_BLOCK
         return cache.capacity_blocks * (SMALLEST_HYBRID_BLOCK if stale else cache.block_size)
+
+    @property
+    def cache_fills(self) -> float:
+        """How many times the first engine has filled its cache. A block left unused for one is evicted."""
+        if not (self.scrape and (capacity := self.capacity_tokens)):
+            return 0.0
+        totals = self.scrape.counters(self.engines[0])
+        return (totals.prompt_tokens - totals.cached_tokens + totals.generated) / capacity
 
     @property
     def grid(self) -> Grid | None:

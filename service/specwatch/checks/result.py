@@ -22,7 +22,7 @@ State = Literal["ok", "regressed", "suspected", "unknown", "skipped"]
 STATES: tuple[State, ...] = get_args(State)
 FINDINGS: tuple[State, ...] = ("regressed", "suspected")
 
-ProbeKind = Literal[Condition, "grid", "reuse", "canary", "fixed", "partial-hit"]
+ProbeKind = Literal[Condition, "grid", "reuse", "canary", "keep-cached", "fixed", "partial-hit"]
 PROBE_KINDS: tuple[ProbeKind, ...] = get_args(ProbeKind)
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from specwatch.checks.accept_regression import MOST_ROUNDS
-from specwatch.checks.evidence import Attempt, Evidence, Recall
+from specwatch.checks.accept_regression import rounds_kept
+from specwatch.checks.evidence import Attempt, Evidence, LongLived, Recall
 from specwatch.checks.hit_rate_drop import CANARY_SECONDS, recent_traffic
 from specwatch.checks.result import Need
 from specwatch.config.settings import ServerSettings
@@ -21,6 +21,7 @@ from specwatch_probes.prompts.reuse import canary_survived, measure_reuse, plant
 FIXED_TOKENS, FIXED_TOKENS_WHEN_SLOW = 192, 48
 SLOW_STEP_SECONDS = 0.1
 SHORTEST_LONG_CONTEXT = 1024
+LONG_LIFE_SECONDS = 600
 MOST_KEPT = 32
 
 # What a probe measured, by the name that history keeps it under.
@@ -34,7 +35,7 @@ def forget(evidence: Evidence, need: Need) -> None:
             evidence.grids.pop(need.engine, None)
         case "reuse":
             evidence.reuses.clear()
-        case "fixed" | "canary" | "partial-hit":
+        case "fixed" | "canary" | "keep-cached" | "partial-hit":
             pass
         case condition:
             evidence.attempts.pop((condition, need.engine), None)
@@ -53,12 +54,15 @@ async def run_probe(prober: Prober, need: Need, evidence: Evidence, settings: Se
             evidence.reuses = [reuse] if need.afresh else [*evidence.reuses, reuse]
         case "canary":
             await _canary(prober, evidence)
+        case "keep-cached":
+            await _replay_long_lived(prober, evidence, read=False)
         case "partial-hit":
             evidence.partial_hit = await run_partial_hit(prober, evidence.log.max_batched_tokens)
         case condition:
             assert need.text
             runs = await _text_runs(prober, condition, need, evidence, settings)
-            if need.afresh:
+            # An evicted prompt neither clears nor confirms what it showed while it was cached.
+            if need.afresh and (runs or condition != "long-lived"):
                 forget(evidence, need)
             return _record_text(prober, evidence, condition, Attempt(_now(), need.text, runs))
     return {}
@@ -90,12 +94,23 @@ async def _text_runs(
         case "warm":
             hit_length = evidence.grids[prober.engine].hit_length(at_least=128)
             runs, cached = await predictable.run_warm(prober, text, hit_length)
-            if runs and not runs[0].bad_when_cold:
-                evidence.long_lived = evidence.long_lived or cached
+            if cached and not runs[0].bad_when_cold:
+                evidence.long_lived = evidence.long_lived or LongLived(cached, _now(), evidence.cache_fills)
             return runs
         case "long-lived":
-            assert evidence.long_lived
-            return [await predictable.send_prepared(prober, evidence.long_lived)]
+            return await _replay_long_lived(prober, evidence, read=True)
+
+
+async def _replay_long_lived(prober: Prober, evidence: Evidence, *, read: bool) -> list[TextRun]:
+    """Its run, if it was read and came from blocks that have been cached for long."""
+    assert evidence.long_lived
+    prompt, computed_at, fills_when_sent = evidence.long_lived
+    turned_over = evidence.cache_fills - fills_when_sent >= 1
+    read = read and not turned_over and _now() - computed_at > LONG_LIFE_SECONDS
+    run, hit = await predictable.replay(prober, prompt, read=read)
+    survived = hit.least or (hit.most and not turned_over)
+    evidence.long_lived = LongLived(prompt, computed_at if survived else _now(), evidence.cache_fills)
+    return [run] if run and survived else []
 
 
 def _record_text(prober: Prober, evidence: Evidence, condition: Condition, attempt: Attempt) -> Figures:
@@ -148,10 +163,10 @@ async def _fixed(prober: Prober, need: Need, evidence: Evidence, settings: Serve
         prober,
         [each.as_chat() for each in prompts] if text and text.chat else prompts,
         tokens or (FIXED_TOKENS_WHEN_SLOW if slow else FIXED_TOKENS),
-        seed=evidence.rounds_run % MOST_ROUNDS,
+        seed=evidence.rounds_run % rounds_kept(evidence),
         together=need.may_batch and prober.scrape.running(prober.engine) > 0,
     )
-    evidence.rounds = [*evidence.rounds, this_round][-MOST_ROUNDS:]
+    evidence.rounds = [*evidence.rounds, this_round][-rounds_kept(evidence) :]
     evidence.rounds_run += 1
     evidence.rounds_seconds += prober.cost.seconds
     return {

@@ -19,17 +19,20 @@ class Routine(NamedTuple):
 
 
 ROUTINES: dict[ProbeKind, Routine] = {
-    "cold": Routine(300, 0.15),
-    "fixed": Routine(900, 0.58),
+    "cold": Routine(300, 0.14),
+    "fixed": Routine(900, 0.56),
     "sampled": Routine(1800, 0.03),
     "batched": Routine(3600, 0.03),
     "warm": Routine(3600, 0.04),
-    "long-lived": Routine(1800, 0.03),
-    "grid": Routine(1800, 0.06),
+    "long-lived": Routine(1800, 0.02),
+    "keep-cached": Routine(30, 0.07),
+    "grid": Routine(1800, 0.04),
     "reuse": Routine(7200, 0.03),
     "long-context": Routine(21_600, 0.04),
 }
 JITTER = 0.2
+# The long-lived prompt is sent again well before users have turned the cache over.
+FILLS_BETWEEN_SENDS = 0.3
 RETRY_SECONDS = 120.0
 
 _Topic = tuple[ProbeKind, str | None]
@@ -91,8 +94,10 @@ def _measured(evidence: Evidence) -> Iterator[Need]:
     for condition in CONDITIONS if text else ():
         if (condition, first) in evidence.attempts and (hits or condition != "warm"):
             yield Need(condition, first, text, afresh=True)
-    if evidence.long_lived:
-        yield Need("long-lived", first, evidence.long_lived.text, afresh=True)
+    if (kept := evidence.long_lived) and not evidence.refusal("long-lived"):
+        yield Need("long-lived", first, kept.prompt.text, afresh=True)
+        if FILLS_BETWEEN_SENDS < evidence.cache_fills - kept.fills_when_sent < 1:
+            yield Need("keep-cached", first)
     if evidence.reuses and hits:
         yield Need("reuse", first, afresh=True)
     if evidence.rounds:

@@ -46,6 +46,10 @@ class _Estimate(NamedTuple):
     by_runs: float
 
 
+def has_drafts(this_round: FixedRound) -> bool:
+    return any(run.drafting for run in this_round.values())
+
+
 def is_repeatable(rounds: Sequence[FixedRound]) -> bool:
     """Whether most prompts gave the very same text and steps every time, as on an idle server."""
     if len(rounds) < 2:
@@ -58,6 +62,7 @@ def is_repeatable(rounds: Sequence[FixedRound]) -> bool:
 
 
 def accept_changes(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]) -> AcceptChanges | None:
+    baseline, rounds = list(filter(has_drafts, baseline)), list(filter(has_drafts, rounds))
     repeatable = is_repeatable(baseline)
     by_prompt: dict[str, Change] = {}
     for name in rounds[-1] if rounds else ():

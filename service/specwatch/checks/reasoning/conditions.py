@@ -45,7 +45,7 @@ def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], 
             found.last_at[condition] = attempts[-1].at
             found.untested.pop(condition, None)
         elif attempts:
-            found.untested[condition] = _why_no_runs(attempts)
+            found.untested[condition] = _why_no_runs(condition, attempts)
     return found
 
 
@@ -77,7 +77,9 @@ def _obstacle(evidence: Evidence, condition: Condition, engine: str | None) -> R
     return None if grid.alignment else Result("skipped", "No prompt could be shown to hit.")
 
 
-def _why_no_runs(attempts: list[Attempt]) -> str:
+def _why_no_runs(condition: Condition, attempts: list[Attempt]) -> str:
+    if condition == "long-lived":
+        return "Users' prompts evict it before it is old."
     if any(attempt.runs for attempt in attempts):
         return "The same prompt went as badly before it was cached."
     return "No prompt that fits this server could set it up."
