@@ -15,6 +15,7 @@ from tests.layout.planner import write_config
 from tests.support import logs
 
 # A larger recording may take this much more memory, and still count as taking the same.
+REQUEST_HANDLER = ("vllm/entrypoints/serving.py", "create_completion", "prompts = await render(request)")
 SAME_MEMORY = 1.05
 
 
@@ -76,25 +77,43 @@ def _compare(table, what, name, ours, theirs, least_speed, most_memory):
     )
 
 
+def _as_docker_stores(lines):
+    records = (
+        {"log": f"{line}\n", "stream": "stdout", "time": "2026-03-04T05:06:07.123456789Z"} for line in lines
+    )
+    return logs.as_bytes(json.dumps(record, separators=(",", ":")) for record in records)
+
+
 def log(sizes):
     table = Table("A large log", f"{_method(sizes)} The log ends in a crash, which must be named.")
     ten_seconds = logs.access() * 20 + logs.throughput() + logs.window()
-    chunk = logs.as_bytes(ten_seconds * 100)
+    refused = logs.traceback("ValueError: the prompt is too long", *[REQUEST_HANDLER] * 4)
+    with_errors = ten_seconds * 5 + logs.logged(
+        *refused, level="ERROR", process=logs.API, module="serving.py"
+    )
 
     def named_the_crash(output):
         crash = next(each for each in json.loads(output)["checks"] if each["id"] == "crash")
         return crash["evidence"]["signature"] == "out-of-memory"
 
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(logs.as_bytes(logs.start()))
-        while file.tell() < sizes.log_megabytes * 1e6:
-            file.write(chunk)
-        file.write(logs.as_bytes(logs.crash("out-of-memory")))
-        file.flush()
-        megabytes = file.tell() / 1e6
-        command = Command((SPECWATCH, "check", "--log", file.name, "--json"), named_the_crash)
-        [used] = measure(sizes.repeats, command)
-    table.add(f"`check --log`, {megabytes:,.0f} MB", f"{megabytes / used.seconds:.0f} MB/s: {used}")
+    for kind, stored, lines in (
+        ("plain text", logs.as_bytes, ten_seconds),
+        ("Docker's json-file", _as_docker_stores, ten_seconds),
+        ("a traceback for 1% of requests", logs.as_bytes, with_errors),
+    ):
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(stored(logs.start()))
+            chunk = stored(lines * 100)
+            while file.tell() < sizes.log_megabytes * 1e6:
+                file.write(chunk)
+            file.write(stored(logs.crash("out-of-memory")))
+            file.flush()
+            megabytes = file.tell() / 1e6
+            command = Command((SPECWATCH, "check", "--log", file.name, "--json"), named_the_crash)
+            [used] = measure(sizes.repeats, command)
+        speed = megabytes / used.seconds
+        what = f"`check --log`, {megabytes:,.0f} MB, {kind}"
+        table.add(what, f"{speed:.0f} MB/s: {used}", target="100 MB/s", met=speed >= 100)
     return table
 
 

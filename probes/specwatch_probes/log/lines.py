@@ -3,6 +3,7 @@
 import json
 import re
 from codecs import BOM_UTF8
+from typing import Any
 
 from specwatch_probes.errors import InputError
 
@@ -10,7 +11,7 @@ from specwatch_probes.errors import InputError
 MAX_LINE_BYTES = 32 << 20
 
 _TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-_JSON_LINE = re.compile(rb'^\{".*\n', re.MULTILINE)
+_JSON_LINES = re.compile(rb'^(?:\{".*\n)++', re.MULTILINE)
 
 
 class _Buffer:
@@ -55,7 +56,7 @@ class Lines:
         if block and self._at_start:
             block, self._at_start = block.removeprefix(BOM_UTF8), False
         if b"{" in block and b'{"' in block:
-            block = _JSON_LINE.sub(lambda line: _unwrap(line[0]), block)
+            block = _JSON_LINES.sub(lambda lines: _unwrap(lines[0][:-1]), block)
         return _plain(self._written.whole_lines(block))
 
     def rest(self) -> bytes:
@@ -73,17 +74,22 @@ def _plain(block: bytes) -> bytes:
     return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block
 
 
-def _unwrap(line: bytes) -> bytes:
-    """The text in a record of Docker's json-file driver, or of vLLM's own JSON formatter."""
+def _unwrap(lines: bytes) -> bytes:
+    """The text in records of Docker's json-file driver, or of vLLM's own JSON formatter, one on each line."""
     try:
-        record = json.loads(line.decode(errors="replace"))
-    except (ValueError, RecursionError):
-        return b""
-    if "log" in record:
-        return str(record["log"]).encode(errors="replace")
+        # One call for all of them is several times faster. A line break inside a string stays an error.
+        records = json.loads("[{}]".format(lines.decode(errors="replace").replace("\n", ",\n")))
+        texts = [str(record["log"]) if "log" in record else _as_logged(record) for record in records]
+    except (ValueError, RecursionError, TypeError, AttributeError):
+        # A damaged record costs only itself.
+        return b"".join(map(_unwrap, lines.split(b"\n"))) if b"\n" in lines else b""
+    return "".join(texts).encode(errors="replace")
+
+
+def _as_logged(record: dict[str, Any]) -> str:
     module = str(record.get("name", "")).rpartition(".")[2]
     # Only the level, the process and the module are ever read from a header.
     header = f"(Process pid={record.get('process', 0)}) {record.get('levelname', 'INFO')} "
     header += f"01-01 00:00:00 [{module}.py:0] "
     text = f"{record.get('message', '')}\n{record.get('exc_info', '')}" if module else ""
-    return "".join(f"{header[:200]}{part}\n" for part in text.split("\n") if part).encode(errors="replace")
+    return "".join(f"{header[:200]}{part}\n" for part in text.split("\n") if part)

@@ -87,6 +87,13 @@ def test_every_way_of_saving_gives_the_same_facts(wrapper, log):
     assert facts_of(logs.WRAPPERS[wrapper](log)) == facts_of(log)
 
 
+@pytest.mark.parametrize("damaged", [b'{"log": "cut', b'{"log": [', b'{"log": "a"}, 7', b'{"a": 1}, "log"'])
+def test_a_damaged_json_record_costs_only_itself(damaged):
+    before, after = (logs.WRAPPERS["docker-json"](part) for part in (logs.start(), logs.crash("swa-page")))
+
+    assert facts_of(before + damaged + b"\n" + after) == facts_of(logs.start() + logs.crash("swa-page"))
+
+
 def test_reads_vllms_json_format():
     record = {"levelname": "ERROR", "name": "vllm.v1.engine.core", "message": "EngineCore failed to start."}
     record["exc_info"] = "\n".join(logs.traceback("KeyError: 3", logs.STEP))
