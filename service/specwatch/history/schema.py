@@ -30,7 +30,7 @@ CREATE TABLE IF NOT EXISTS state (server TEXT NOT NULL, key TEXT, value TEXT, PR
 MOST_ROWS = {
     "windows": 60_000,
     "figures": 60_000,
-    "probes": 25_000,
+    "probes": 40_000,
     "verdicts": 5_000,
     "starts": 2_000,
     "baselines": 50,
