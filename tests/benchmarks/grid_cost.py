@@ -15,9 +15,9 @@ from specwatch.simulator.grid import Grid
 from tests.benchmarks.ladder import plain_ladder
 from tests.benchmarks.servers import describe, hybrid
 from tests.benchmarks.table import Table
-from tests.benchmarks.watching import ENDPOINT
 from tests.support import logs, virtual_time
 from tests.support.direct import DirectClient
+from tests.support.inspecting import ENDPOINT
 
 OCTAVES = 10
 WARM_UP_SECONDS = 120

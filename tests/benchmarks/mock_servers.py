@@ -12,7 +12,7 @@ from specwatch.simulator import Simulator
 from specwatch.simulator.app import create_app
 from specwatch.simulator.metrics_page import MetricsPage
 from tests.benchmarks.pages import padded
-from tests.support.command import wait_until
+from tests.support.processes import wait_until
 
 
 class MockServer:

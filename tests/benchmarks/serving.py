@@ -18,7 +18,8 @@ from tests.benchmarks.peers import peer
 from tests.benchmarks.processes import SPECWATCH, RunFailed, cpu_seconds, environment, peak_megabytes
 from tests.benchmarks.sizes import FULL
 from tests.benchmarks.table import Table, duration
-from tests.support.command import running, wait_until
+from tests.support.command import running
+from tests.support.processes import wait_until
 
 SCRAPE_SECONDS = Budgets().scrape_seconds
 LATE_SECONDS = SCRAPE_SECONDS + 0.5

@@ -11,15 +11,12 @@ from specwatch.config.settings import ServerSettings
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
 from specwatch.monitoring.monitor import Monitor
-from specwatch_probes.client.address import parse_address
-from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.client.http import HttpClient
 from tests.support.direct import DirectClient
+from tests.support.inspecting import ENDPOINT
 from tests.support.simulated import transport
 
 HOUR, DAY = 3600, 86_400
-# Nothing connects to it: both clients lead to the simulator.
-ENDPOINT = Endpoint(parse_address("127.0.0.1:8000"))
 
 
 class Change(NamedTuple):

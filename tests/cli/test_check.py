@@ -9,8 +9,9 @@ import pytest
 from specwatch.simulator import Simulator, Steady, WeakDrafter
 from tests.support import logs
 from tests.support.bad_server import bad_server
-from tests.support.command import check, free_port, specwatch
+from tests.support.command import check, specwatch
 from tests.support.inspecting import BLOWN_GROUPS, FAST
+from tests.support.processes import free_port
 from tests.support.simulated import serving
 
 KEY = "sk-very-secret-123"

@@ -5,7 +5,8 @@ import resource
 import pytest
 
 from tests.support.bad_server import bad_server
-from tests.support.command import free_port, specwatch
+from tests.support.command import specwatch
+from tests.support.processes import free_port
 
 MEMORY_BYTES, CPU_SECONDS = 400 << 20, 10
 

@@ -11,8 +11,9 @@ import pytest
 from specwatch.simulator import Simulator, SlowSteps, Steady, WeakDrafter
 from tests.support import logs
 from tests.support.bad_server import bad_server
-from tests.support.command import free_port, running, specwatch, wait_until
+from tests.support.command import running, specwatch
 from tests.support.inspecting import BLOWN_GROUPS, FAST
+from tests.support.processes import free_port, wait_until
 from tests.support.simulated import serving
 
 QUICK = {"budgets": {"scrape_seconds": 0.2, "start_jitter_seconds": 0}, "probes_off": ["fixed"]}

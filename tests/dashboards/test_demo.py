@@ -3,14 +3,15 @@
 import json
 import math
 import re
-import sys
 import time
 from string import Template
 
 import pytest
 
 from dashboards.boards.queries import rank
-from tests.support.programs import SHIPPED, free_port, monitoring, running
+from tests.support.command import running
+from tests.support.processes import free_port
+from tests.support.programs import SHIPPED, monitoring
 
 pytestmark = pytest.mark.programs
 
@@ -58,10 +59,9 @@ class Recording:
 
 
 @pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    port, log = free_port(), tmp_path_factory.mktemp("demo") / "demo.log"
-    demo = [sys.executable, "-m", "specwatch", "demo", f"--port={port}", "--hold=12"]
-    with monitoring(port) as stack, running(demo, port, log):
+def recording():
+    port = free_port()
+    with monitoring(port) as stack, running("demo", "--hold=12", port=port):
         yield Recording(stack)
 
 

@@ -2,7 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.programs import SHIPPED, answering, eventually, monitoring, output_of, program
+from tests.support.processes import wait_until
+from tests.support.programs import SHIPPED, answering, monitoring, output_of, program
 
 pytestmark = pytest.mark.programs
 
@@ -23,7 +24,7 @@ def test_one_bad_image_on_forty_pods_is_one_notification():
     with ExitStack() as started:
         ports = [started.enter_context(answering(lambda _: b"".join(page))) for _ in range(PODS)]
         stack = started.enter_context(monitoring(*ports))
-        eventually(lambda: stack.query(f"sum(up) == {PODS}"), 30, lambda: stack.query("up"))
+        wait_until(lambda: stack.query(f"sum(up) == {PODS}"), 30, lambda: stack.query("up"))
         page.append(
             b'specwatch_check_state{server="s",check="block-blowup",state="regressed"} 1\n'
             b'specwatch_finding_severity{server="s",check="block-blowup",cause="above-block"} 6912\n'

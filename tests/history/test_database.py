@@ -19,8 +19,9 @@ from specwatch.history.database import FILE_NAME, Database
 from specwatch.history.schema import MOST_ROWS
 from specwatch.history.server_history import stored_servers
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
-from tests.support.command import COMMAND, running, specwatch, wait_until
+from tests.support.command import COMMAND, running, specwatch
 from tests.support.inspecting import EPOCH, FAST, watching
+from tests.support.processes import wait_until
 from tests.support.simulated import serving
 
 DEAD = replace(FAST, faults=(WeakDrafter(1.47),))

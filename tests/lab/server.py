@@ -51,7 +51,7 @@ def installed_python():
     return folder / "bin" / "python"
 
 
-def free_port(wanted):
+def unused_port(wanted):
     """Checked first, or whatever already listens there could pass for the new server."""
     try:
         with socket.create_server(("127.0.0.1", wanted or 0)) as listener:
@@ -82,7 +82,7 @@ class LabServer:
         command += SCENARIOS[scenario].with_flags(flags)
         # The server inherits the lock, so it lasts exactly as long as the server's processes do.
         with take_lock() as lock, log.open("w") if log else open(os.dup(1), "w") as output:
-            self.port = free_port(port)
+            self.port = unused_port(port)
             self.url = f"http://127.0.0.1:{self.port}"
             self.set_fault(None)
             self._process = subprocess.Popen(

@@ -7,7 +7,8 @@ import pytest
 
 from tests.lab.scenarios import EXACT_FLAGS
 from tests.lab.users import busy
-from tests.support.command import free_port, running, wait_until
+from tests.support.command import running
+from tests.support.processes import free_port, wait_until
 from tests.support.programs import monitoring
 
 pytestmark = pytest.mark.lab

@@ -13,9 +13,10 @@ from specwatch.history import database
 from specwatch.history.schema import MOST_ROWS
 from specwatch.simulator import Profile, Realistic, Simulator, Steady
 from specwatch_probes.client.http import HttpClient
-from tests.support.command import running, wait_until
+from tests.support.command import running
 from tests.support.direct import DirectClient
 from tests.support.inspecting import ENDPOINT, FAST, watching
+from tests.support.processes import wait_until
 from tests.support.simulated import serving, transport
 
 DAY = 86_400

@@ -14,15 +14,13 @@ from specwatch.monitoring.fleet import Fleet
 from specwatch.monitoring.monitor import Monitor
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
 from specwatch.web.app import create_app
-from specwatch_probes.client.address import parse_address
-from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.client.http import HttpClient
 from tests.support import virtual_time
+from tests.support.inspecting import ENDPOINT
 from tests.support.simulated import transport
 
 HEALTHY = Profile(traffic=Steady(users=1), step_seconds=0.01)
 DEAD_DRAFTER = Profile(traffic=Steady(users=1), step_seconds=0.01, faults=(WeakDrafter(1.47),))
-ENDPOINT = Endpoint(parse_address("127.0.0.1:8000"))
 
 
 def fleet_in(folder):

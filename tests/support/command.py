@@ -1,14 +1,14 @@
 """Runs the `specwatch` command as a user does, in a process of its own."""
 
 import json
-import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.processes import free_port, listening
 
 COMMAND = (sys.executable, "-m", "specwatch")
 
@@ -55,30 +55,10 @@ def check(*arguments, **options):
     return Checked(json.loads(done.stdout), done.returncode)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (answer := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return answer
-
-
 class Sidecar:
     def __init__(self, process, port):
         self.process, self.port, self.url = process, port, f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=30)
-
-    def is_ready(self):
-        assert self.process.poll() is None, "specwatch has exited"
-        try:
-            return self.http.get("/-/ready").is_success
-        except httpx.TransportError:
-            return False
 
     def samples(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
@@ -103,12 +83,6 @@ class Sidecar:
 def running(subcommand, *arguments, command=COMMAND, port=None, **options):
     """`serve` or `demo`, ready to answer."""
     port = port or free_port()
-    process = subprocess.Popen([*command, subcommand, *map(str, arguments), "--port", str(port)], **options)
-    sidecar = Sidecar(process, port)
-    try:
-        wait_until(sidecar.is_ready)
+    words = [*command, subcommand, *map(str, arguments), "--port", str(port)]
+    with listening(words, port, **options) as process, closing((sidecar := Sidecar(process, port)).http):
         yield sidecar
-    finally:
-        process.kill()
-        process.wait()
-        sidecar.http.close()

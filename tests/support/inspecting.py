@@ -22,6 +22,7 @@ from tests.support.command import Checked
 from tests.support.direct import DirectClient
 from tests.support.simulated import transport
 
+# Nothing connects to it: both clients lead to the simulator.
 ENDPOINT = Endpoint(parse_address("127.0.0.1:8000"))
 EPOCH = 1_800_000_000.0
 

@@ -2,17 +2,17 @@
 
 import json
 import shutil
-import socket
 import subprocess
 import tempfile
 import threading
-import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
 import yaml
+
+from tests.support.processes import free_port, listening, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 SHIPPED = ROOT / "dashboards"
@@ -33,44 +33,6 @@ def output_of(*command, **options):
 
 def read_yaml(path):
     return yaml.safe_load(path.read_text())
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def eventually(find, seconds, explain):
-    """The first true answer of `find`. `explain` words the failure."""
-    deadline = time.monotonic() + seconds
-    while not (found := find()):
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.1)
-    return found
-
-
-@contextmanager
-def running(command, port, log, **options):
-    """Yields the URL of a server once it answers /-/ready, and stops it afterwards."""
-    with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, **options)
-    url = f"http://127.0.0.1:{port}"
-
-    def is_ready():
-        assert process.poll() is None, f"{command[0]} exited:\n{log.read_text()}"
-        with suppress(httpx.TransportError):
-            return client.get(f"{url}/-/ready").is_success
-
-    try:
-        with httpx.Client(trust_env=False) as client:
-            eventually(is_ready, 60, log.read_text)
-        yield url
-    finally:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(10)
-        process.kill()
-        process.wait()
 
 
 @contextmanager
@@ -125,7 +87,7 @@ class Monitoring:
             states = [series["metric"] for series in self.query("ALERTS or specwatch_check_state == 1")]
             return f"{alertname} was not {status} in {seconds} s. Prometheus has: {states}"
 
-        alert = eventually(find, seconds, explain)
+        alert = wait_until(find, seconds, explain)
         self._returned.add(episode(alert))
         return alert
 
@@ -187,8 +149,11 @@ def _prometheus(folder, specwatch_ports, alertmanager):
     return _configured(program("prometheus"), folder / "prometheus.yml", config, flags)
 
 
+@contextmanager
 def _configured(executable, config_file, config, flags):
     config_file.write_text(yaml.safe_dump(config))
     port = free_port()
     command = [executable, f"--config.file={config_file}", f"--web.listen-address=127.0.0.1:{port}", *flags]
-    return running(command, port, config_file.with_suffix(".log"))
+    log = config_file.with_suffix(".log")
+    with log.open("w") as output, listening(command, port, log.read_text, stdout=output, stderr=output):
+        yield f"http://127.0.0.1:{port}"
