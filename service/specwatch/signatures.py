@@ -112,6 +112,30 @@ _KNOWN = (
         exception=r"Invalid prefix_match_unit=",
     ),
     Signature(
+        id="kernel-block",
+        versions="seen in 0.32",
+        cause="The attention backend has no kernel block that divides a KV cache group's block.",
+        remedy="Make --block-size a multiple of a size in the message, or remove the flag, or choose another "
+        "--attention-backend.",
+        exception=r"No common block size for \d+",
+    ),
+    Signature(
+        id="hybrid-manager",
+        versions="seen in 0.19 and 0.32",
+        cause="The hybrid KV cache manager is off, and this model's layers cannot share one cache group. "
+        "A KV connector that does not support the manager turns it off too.",
+        remedy="Remove --disable-hybrid-kv-cache-manager, and use a connector that supports hybrid models, "
+        "or none.",
+        exception=r"KV cache specs to one unified type|same KV cache group must have the same window size",
+    ),
+    Signature(
+        id="mamba-block-size",
+        versions="seen in 0.32",
+        cause="--mamba-block-size was given while prefix caching is off.",
+        remedy="Remove the flag, or pass --enable-prefix-caching.",
+        exception=r"--mamba-block-size can only be set with --enable-prefix-caching",
+    ),
+    Signature(
         id="draft-vocabulary",
         versions="seen in 0.32",
         cause="The draft model's vocabulary is not the size of the target's.",

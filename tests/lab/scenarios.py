@@ -64,5 +64,8 @@ SCENARIOS = {
     "page-unify": with_dummy_drafter(HYBRID, "drafter-narrow", "padded_drafter_page"),
     "page-indivisible": with_dummy_drafter(WIDE, "drafter-full", "mla_drafter_page"),
     "padded-split": with_dummy_drafter(WIDE, "drafter-full", "fixed_kernel_block"),
-    "cache-too-small": Scenario((*HYBRID, "--kv-cache-memory-bytes=4M")),
+    "kv-memory": Scenario((*HYBRID, "--kv-cache-memory-bytes=4M")),
+    "kernel-block": Scenario((SMALL, *TEXT, "--block-size=48")),
+    "hybrid-manager": Scenario((*HYBRID, "--disable-hybrid-kv-cache-manager")),
+    "mamba-block-size": Scenario((*HYBRID, "--no-enable-prefix-caching", "--mamba-block-size=256")),
 }

@@ -98,9 +98,18 @@ def test_a_mended_grid_is_reported_fixed(lab, tmp_path):
     assert found.comparison["tokens_won_per_request"] == 6912 - 768
 
 
-@pytest.mark.parametrize("scenario", ["page-unify", "page-indivisible", "padded-split", "cache-too-small"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        *("page-unify", "page-indivisible", "padded-split", "kv-memory"),
+        *(
+            pytest.param(name, marks=pytest.mark.exhaustive)
+            for name in ("kernel-block", "hybrid-manager", "mamba-block-size")
+        ),
+    ],
+)
 def test_a_crash_at_start_up_is_named_from_its_log(lab, scenario):
     found = check("--log", lab.crash(scenario))
 
     assert found.status == 1
-    assert found["crash"]["evidence"]["signature"] == {"cache-too-small": "kv-memory"}.get(scenario, scenario)
+    assert found["crash"]["evidence"]["signature"] == scenario
