@@ -62,7 +62,9 @@ def test_a_small_loss_shows_against_the_baseline(lab, healthy_baseline):
     found = shown(check(server.url, "--baseline", healthy_baseline))
 
     assert found.trouble == {"accept-regression": "regressed"}
-    assert 0.06 < found["accept-regression"]["severity"] < 0.25
+    # The prompt that was always accepted loses the most, and may be named before the others show it.
+    assert found["accept-regression"]["severity"] > 0.06
+    assert found["accept-regression"]["evidence"]["loss"] < 0.25
 
 
 @pytest.mark.exhaustive
