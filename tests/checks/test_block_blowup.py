@@ -1,10 +1,14 @@
 import math
+from dataclasses import replace
+from random import Random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specwatch.simulator import Group, Profile, Steady
+from specwatch.simulator import Group, Profile, Realistic, Steady
+from specwatch.simulator.grid import Grid
+from tests.benchmarks.servers import MODEL_DRAFTERS, healthy_profile
 from tests.support import logs
 from tests.support.inspecting import BLOWN_GROUPS, BOTH_FLAGS, SOUND_GROUPS, inspect
 
@@ -101,3 +105,14 @@ def test_a_grid_above_the_baselines(tmp_path):
         inspect(doubled, only=ONLY, baseline=tmp_path / "before.json")["block-blowup"]["kind"]
         == "above-baseline"
     )
+
+
+# On each of these, the few hits that users have had share a divisor that hides the probe's own.
+@pytest.mark.parametrize("seed", [1859, 2435, 2727, 3959, 4116, 8617, 8630])
+def test_users_first_hits_after_a_start_do_not_coarsen_the_grid(seed):
+    sound = healthy_profile(seed, MODEL_DRAFTERS)
+    busy = replace(sound, traffic=Realistic(users=24), prompt_tokens_details=False, engines=1)
+
+    found = inspect(busy, only=ONLY, seed=seed, after=Random(seed).uniform(0, 3))
+
+    assert found.measured["hit_alignment"] == Grid(busy).alignment

@@ -27,6 +27,7 @@ LARGEST_STARTING_BLOCK = 128
 LONGEST_PROMPT = 32_768
 # Below this, a cached prompt's first token comes no sooner that one could tell.
 SHORTEST_TIMED_PROMPT = 2048
+WATCH_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,11 @@ async def measure_grid(prober: Prober, *, hint: int | None, scheduler_block: int
     if not await search.climb(top) and (missed := await search.try_longest(top, scheduler_block)):
         return missed
     with suppress(BudgetSpentError):
-        return await search.refine()
+        grid = await search.refine()
+        # Users' hits may have rounded ours up to a multiple of the gcd. Such users soon lower it themselves.
+        if search.was_blurred and grid.alignment != hint:
+            await prober.watch_counters(WATCH_SECONDS)
+        return grid if search.multiple == grid.alignment else await search.refine()
     found = search.multiple
     return Grid(found, drops_last_block=search.sent_before >= 2 * found, exact=search.ruled_out_finer())
 
@@ -87,6 +92,10 @@ class _Search:
         return gcd(self._prober.hit_gcd, *(prompt.exact_hits for prompt in self._prompts))
 
     @property
+    def was_blurred(self) -> bool:
+        return any(prompt.had_inexact_hit for prompt in self._prompts)
+
+    @property
     def sent_before(self) -> int:
         """How much of the ladder had been sent before its latest step."""
         return self._climbed[-2][0] if len(self._climbed) > 1 else 0
@@ -98,7 +107,7 @@ class _Search:
         reserve = min((SENDS_TO_HIT + 1) * top + left // 4, left * 3 // 5)
         busy = self._prober.scrape.running(self._prober.engine)
         if busy and self._block_by_block and gcd(self.multiple, self._hint) > top:
-            await self._prober.watch_counters(2.0)
+            await self._prober.watch_counters(WATCH_SECONDS)
         rung = 0
         while (rung := self._next_rung(rung, top)) <= top:
             hint = gcd(self.multiple, self._hint)
@@ -166,7 +175,8 @@ class _Search:
         # Users' hits can by chance round ours up to a multiple of the gcd, but hardly three times running.
         for _ in range(SENDS_TO_HIT - 1 if sent.hit.least != sent.hit.most else 0):
             again = await self._ladder.send(self._prober, rung + OVERHANG)
-            proven = proven or (again.hit.least > 0 and rung < 2 * self.sent_before)
+            # A repeat proves only its own length: less a dropped block, it hits as a shorter one would.
+            proven = proven or (again.hit.least > 0 and rung == self.sent_before)
         self._shortest_hit = self.sent_before if proven else 0
         return True
 

@@ -37,12 +37,15 @@ class NoisePrompt:
     tokens: list[int] = field(default_factory=list)
     # The gcd of the hits that are known exactly.
     exact_hits: int = 0
+    had_inexact_hit: bool = False
 
     async def send(self, prober: Prober, length: int, *, max_tokens: int = 1) -> Sent:
         self.tokens += prober.random.choices(self.vocabulary, k=max(length - len(self.tokens), 0))
         sent = await prober.send(Request(self.tokens[:length], max_tokens=max_tokens, salt=self.salt))
         if sent.hit.least == sent.hit.most:
             self.exact_hits = gcd(self.exact_hits, sent.hit.least)
+        else:
+            self.had_inexact_hit = True
         return sent
 
     async def resend_until_hit(self, prober: Prober, first: Sent) -> bool:
