@@ -11,7 +11,7 @@ from specwatch.checks.reasoning.conditions import (
     mostly_digressed,
     survey,
 )
-from specwatch.checks.reasoning.score import LIKELY, SURE, Score
+from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, SURE, Score
 from specwatch.checks.result import Need, Result, skipped
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.prompts.predictable import Condition, TextRun
@@ -53,7 +53,8 @@ def judge(evidence: Evidence) -> Result | Need:
     if not trials or trials[0].standing != "passed":
         return skipped("No cold, greedy run passed, so there is nothing to hold the conditions against.")
     control = trials[0]
-    passing = control.score.value - PASSING_GAP
+    # One short run is often perfect by luck.
+    passing = min(control.score.value, HEALTHY_SCORE) - PASSING_GAP
     failing = max(control.score.value - FAILING_GAP, evidence.thresholds.collapse_score)
 
     def wants_more(runs: list[TextRun], attempts: int) -> bool:
