@@ -53,12 +53,12 @@ def wait_for_baselines(sidecar, count):
     wait_until(all_set, FIRST_ROUND_SECONDS)
 
 
-def answer_seconds(sidecar, path):
+def answer_seconds(sidecar, path, apart=0.1):
     """The median and the slowest. The first answer is among them."""
     seconds = []
     for _ in range(PAGE_REQUESTS):
         seconds.append(sidecar.http.get(path).raise_for_status().elapsed.total_seconds())
-        time.sleep(0.1)
+        time.sleep(apart)
     return median(seconds), max(seconds)
 
 
@@ -121,8 +121,8 @@ def fleet(sizes):
     table = Table(
         f"`serve` with {sizes.fleet} servers",
         f"Simulators with 65 KB pages, and probes on. CPU is taken over {sizes.watch_seconds} s after the "
-        f"first rounds. A scrape is late when the server sees it over {LATE_SECONDS} s after the one before, "
-        "first rounds included.",
+        f"first rounds, while `/metrics` is read {PAGE_REQUESTS} times. A scrape is late when the server "
+        f"sees it over {LATE_SECONDS} s after the one before, first rounds included.",
     )
     with tempfile.TemporaryDirectory() as folder, mock_servers(busy_server(sizes), sizes.fleet) as servers:
         config = Path(folder, "specwatch.yaml")
@@ -132,8 +132,9 @@ def fleet(sizes):
             began, at_start = time.monotonic(), cpu_seconds(sidecar.process)
             wait_for_baselines(sidecar, sizes.fleet)
             first_seconds, first_cpu = time.monotonic() - began, cpu_seconds(sidecar.process) - at_start
-            [cpu] = _cpu_over(sizes.watch_seconds, sidecar.process)
-            usual, slowest = answer_seconds(sidecar, "/metrics")
+            # Requests in quick succession would find everything as the last one left it.
+            usual, slowest = answer_seconds(sidecar, "/metrics", sizes.watch_seconds / PAGE_REQUESTS)
+            cpu = cpu_seconds(sidecar.process) - at_start - first_cpu
             memory, ended = peak_megabytes(sidecar.process), time.monotonic()
             gaps = [later - at for server in servers for at, later in pairwise([*server.scraped_at, ended])]
     small = sizes.fleet < FULL.fleet or sizes.watch_seconds < FULL.watch_seconds

@@ -133,3 +133,11 @@ def test_neither_serve_nor_help_loads_pandas():
         "import sys, specwatch.cli.serve, specwatch.cli.report; print({'pandas', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_api_compares_a_server_with_its_baseline(tmp_path):
+    fleet = watch(fleet_in(tmp_path), "vllm", HEALTHY, DEAD_DRAFTER, seconds_each=200)
+
+    [server] = get(fleet, "/api/status").json()["servers"]
+
+    assert server["report"]["comparison"]["worse"] == ["accept-collapse"]

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -81,7 +80,7 @@ async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bo
                 found_after = found_after or clock() - began
             if all(each.state != "unknown" for each in monitor.report.checks):
                 break
-        click.echo(render_report(replace(monitor.report, comparison=None)))
+        click.echo(render_report(monitor.report))
         if found_after:
             click.secho(f"Found {found_after:.1f} s after the restart.", bold=True)
         held_until = clock() + hold

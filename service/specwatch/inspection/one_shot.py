@@ -18,7 +18,7 @@ from specwatch.inspection.journal import Journal
 from specwatch.inspection.judging import judge_all
 from specwatch.inspection.safety import reason_not_to_probe
 from specwatch.reports.building import build_report, describe_server
-from specwatch.reports.comparison import same_model
+from specwatch.reports.comparison import same_model, with_comparison
 from specwatch.reports.files import load_report
 from specwatch.reports.report import Report
 from specwatch_probes.client.protocol import Client
@@ -44,7 +44,8 @@ def inspect_files(
     _refuse_other_model(evidence, settings)
     evidence.no_probes = reason_not_to_probe(evidence, settings)
     results, _ = judge_all(evidence, selected, {})
-    return Outcome(build_report(evidence, results, settings, Cost(), time.time()))
+    report = build_report(evidence, results, settings, Cost(), time.time())
+    return Outcome(with_comparison(report, evidence.baseline))
 
 
 async def inspect_server(
@@ -82,7 +83,7 @@ async def inspect_server(
     report = build_report(inspector.evidence, inspector.results, settings, inspector.cost, time.time())
     nothing_answered = inspector.probe_failure and not (evidence.attempts or evidence.grids)
     failure = inspector.unreachable or (inspector.probe_failure if nothing_answered else None)
-    return Outcome(report, failure)
+    return Outcome(with_comparison(report, evidence.baseline), failure)
 
 
 async def _wait_for_server(inspector: Inspector, seconds: float) -> None:

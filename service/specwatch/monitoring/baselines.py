@@ -35,4 +35,4 @@ def is_healthy(report: Report) -> bool:
 def self_made(report: Report) -> StoredBaseline:
     # A few minutes of users' traffic are no measure of what is usual.
     measured = replace(report.measured, accept_length=None, position_rates=None, drafts=None, hit_rate=None)
-    return StoredBaseline(replace(report, measured=measured, comparison=None), self_made=True)
+    return StoredBaseline(replace(report, measured=measured), self_made=True)

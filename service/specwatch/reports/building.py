@@ -9,7 +9,6 @@ from specwatch.checks.evidence import Evidence
 from specwatch.checks.result import CHECK_IDS, CheckId, Result
 from specwatch.config.settings import ServerSettings, Waiver
 from specwatch.layout.grid import tokens_lost
-from specwatch.reports.comparison import compare
 from specwatch.reports.report import PREDICTABLE, Measured, Probes, Report, Server, Verdict
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.metrics.counters import Counters
@@ -24,7 +23,7 @@ WAIVER_SLACK = 1.15
 def build_report(
     evidence: Evidence, results: Mapping[CheckId, Result], settings: ServerSettings, cost: Cost, now: float
 ) -> Report:
-    report = Report(
+    return Report(
         created=now,
         server=describe_server(evidence, settings),
         measured=_measured(evidence),
@@ -36,7 +35,6 @@ def build_report(
             _verdict(each, results[each], settings.waivers, now) for each in CHECK_IDS if each in results
         ],
     )
-    return replace(report, comparison=compare(evidence.baseline, report)) if evidence.baseline else report
 
 
 def describe_server(evidence: Evidence, settings: ServerSettings) -> Server:

@@ -1,5 +1,6 @@
 """Before and after, figure by figure. A difference within the noise is no difference."""
 
+from dataclasses import replace
 from math import sqrt
 from pathlib import PurePosixPath
 
@@ -25,7 +26,12 @@ def _same_name(one: str, other: str) -> bool:
     return one == other or (is_path and PurePosixPath(one).name == PurePosixPath(other).name)
 
 
-def compare(before: Report, after: Report) -> Comparison:
+def with_comparison(report: Report, baseline: Report | None) -> Report:
+    """It takes many times as long as the rest of a report, so it is added only where it is shown."""
+    return replace(report, comparison=_compare(baseline, report)) if baseline else report
+
+
+def _compare(before: Report, after: Report) -> Comparison:
     was, now = before.measured, after.measured
     predictable = _predictable(before, after)
     lost = _exact("tokens lost per request", was.tokens_lost_per_request, now.tokens_lost_per_request)

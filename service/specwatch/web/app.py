@@ -11,6 +11,7 @@ from specwatch.monitoring.fleet import Fleet
 from specwatch.monitoring.monitor import Monitor
 from specwatch.pages.rendering import PAGE_POLICY
 from specwatch.pages.status import DEFAULT_PERIOD, PERIODS, StatusPage
+from specwatch.reports.comparison import with_comparison
 from specwatch.web.exporter import Exporter
 
 _PAGE_HEADERS = {
@@ -55,7 +56,7 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
                     "name": name,
                     "up": monitor.inspector.unreachable is None,
                     "state": monitor.report.state,
-                    "report": asdict(monitor.report),
+                    "report": asdict(with_comparison(monitor.report, monitor.inspector.evidence.baseline)),
                 }
                 for name, monitor in fleet.monitors.items()
             ],
