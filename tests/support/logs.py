@@ -189,6 +189,7 @@ WRAPPERS = {
     "compose": _each_line("vllm-1  | {}"),
     "compose-timestamps": _each_line("vllm-1  | 2026-03-04T05:06:07.123456789Z {}"),
     "docker-json": _docker_json,
+    "docker-json-crlf": lambda lines: _docker_json(lines).replace(b"\n", b"\r\n"),
     "kubectl-timestamps": _each_line("2026-03-04T05:06:07.123456789+01:00 {}"),
     "kubectl-prefix": _each_line("[pod/vllm-0/server] 2026-03-04T05:06:07.123456789Z {}"),
     "cri": _each_line("2026-03-04T05:06:07.123456789Z stderr F {}"),

@@ -11,7 +11,8 @@ from specwatch_probes.errors import InputError
 MAX_LINE_BYTES = 32 << 20
 
 _TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
-_JSON_LINES = re.compile(rb'^(?:\{".*\n)++', re.MULTILINE)
+# With the blank lines that CRLF leaves between them, which would cut a line that spans two records.
+_JSON_LINES = re.compile(rb'^\n?(?:\{".*\n++)++', re.MULTILINE)
 
 
 class _Buffer:
@@ -53,10 +54,13 @@ class Lines:
             # Truncating a file under a writer that does not append leaves a hole of zeros.
             chunk = chunk.lstrip(b"\0")
         block = self._stored.whole_lines(chunk)
+        # It may be the second half of a CRLF between two JSON records.
+        if block.isspace():
+            return b""
         if block and self._at_start:
             block, self._at_start = block.removeprefix(BOM_UTF8), False
         if b"{" in block and b'{"' in block:
-            block = _JSON_LINES.sub(lambda lines: _unwrap(lines[0][:-1]), block)
+            block = _JSON_LINES.sub(lambda lines: _unwrap(*filter(None, lines[0].split(b"\n"))), block)
         return _plain(self._written.whole_lines(block))
 
     def rest(self) -> bytes:
@@ -74,15 +78,15 @@ def _plain(block: bytes) -> bytes:
     return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block
 
 
-def _unwrap(lines: bytes) -> bytes:
+def _unwrap(*lines: bytes) -> bytes:
     """The text in records of Docker's json-file driver, or of vLLM's own JSON formatter, one on each line."""
     try:
         # One call for all of them is several times faster. A line break inside a string stays an error.
-        records = json.loads("[{}]".format(lines.decode(errors="replace").replace("\n", ",\n")))
+        records = json.loads((b"[%b]" % b",\n".join(lines)).decode(errors="replace"))
         texts = [str(record["log"]) if "log" in record else _as_logged(record) for record in records]
     except (ValueError, RecursionError, TypeError, AttributeError):
         # A damaged record costs only itself.
-        return b"".join(map(_unwrap, lines.split(b"\n"))) if b"\n" in lines else b""
+        return b"".join(map(_unwrap, lines)) if len(lines) > 1 else b""
     return "".join(texts).encode(errors="replace")
 
 

@@ -237,3 +237,10 @@ def test_public_logs_give_their_listed_values(samples):
         for name, value in expected.items():
             rounding = 0.005 if name.startswith("window_") else 0.0005
             assert found[name] == pytest.approx(value, abs=rounding), (row["file"], name)
+
+
+def test_a_chunk_may_end_between_the_halves_of_any_crlf():
+    data, scanner = logs.WRAPPERS["docker-json-crlf"](SERVING), LogScanner()
+    for at in range(len(data)):
+        scanner.feed(data[at : at + 1])
+    assert scanner.facts() == facts_of(SERVING)
