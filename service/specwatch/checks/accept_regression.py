@@ -23,6 +23,8 @@ SOUGHT_LOSS, SOUGHT_LOSS_OF_ONE = 0.1, 0.25
 LEANING, CLEARED = 0.5, -4.0
 # Standard errors. The first is high because `serve` looks again after every round, all year.
 SURE_EARLY, SURE_AT_END, LIKELY_AT_END = 4.5, 3.5, 2.5
+# A few runs of one prompt understate their own noise when they happen to accept little.
+SURE_EARLY_OF_ONE = 5.25
 
 
 class _Stretch(NamedTuple):
@@ -54,7 +56,7 @@ def judge(evidence: Evidence) -> Result | Need:
     whole = stretches[-1].changes
     worst = max(stretches, key=lambda stretch: stretch.log_odds)
 
-    if worst.rounds > 1 and _exceeds(evidence, worst, SURE_EARLY):
+    if worst.rounds > 1 and _exceeds(evidence, worst, SURE_EARLY_OF_ONE if worst.prompt else SURE_EARLY):
         return _finding("regressed", worst)
     leaning = worst.log_odds > LEANING
     if leaning:
