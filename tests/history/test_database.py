@@ -190,7 +190,10 @@ def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
             wait_until(lambda: sidecar.value("specwatch_baseline_self_made"))
         kept = rows(tmp_path)
         watcher = Database(tmp_path)
-        for _ in range(200):
+        for kills in range(600):
+            # A slow machine writes less in each life, and gets more of them.
+            if kills >= 200 and len(kept["probes"]) > 200:
+                break
             with subprocess.Popen(
                 [*COMMAND, "serve", *map(str, arguments), "--port", "0"], stderr=subprocess.PIPE
             ) as process:
