@@ -14,8 +14,8 @@ from tests.lab.models import MODELS
 from tests.layout.planner import write_config
 from tests.support import logs
 
-# A larger recording may take this much more memory, and still count as taking the same.
 REQUEST_HANDLER = ("vllm/entrypoints/serving.py", "create_completion", "prompts = await render(request)")
+# A larger recording may take this much more memory, and still count as taking the same.
 SAME_MEMORY = 1.05
 
 

@@ -25,8 +25,6 @@ OVERHANG = 3
 # A label this small is a starting block, which a hybrid's real block may far exceed.
 LARGEST_STARTING_BLOCK = 128
 LONGEST_PROMPT = 32_768
-# Below this, a cached prompt's first token comes no sooner that one could tell.
-SHORTEST_TIMED_PROMPT = 2048
 WATCH_SECONDS = 2.0
 
 
@@ -56,7 +54,7 @@ async def measure_grid(prober: Prober, *, hint: int | None, scheduler_block: int
     """`hint` and `scheduler_block` choose the lengths to try. Only hits make the result."""
     search = _Search(prober, await ordinary_tokens(prober), gcd(hint or 0, scheduler_block or 0))
     limit = prober.longest_prompt(1) - OVERHANG
-    enough = max(2 * scheduler_block, SHORTEST_TIMED_PROMPT) if scheduler_block else LONGEST_PROMPT
+    enough = max(2 * scheduler_block, LONGEST_UNTIMED_PROMPT) if scheduler_block else LONGEST_PROMPT
     top = min(limit, max(enough, 2 * (hint or 0)))
     if not await search.climb(top) and (missed := await search.try_longest(top, scheduler_block)):
         return missed

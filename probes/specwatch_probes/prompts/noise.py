@@ -11,6 +11,7 @@ from specwatch_probes.prompts.patterns import filler
 # A hybrid may find no state on the second send, and hit only on the third.
 SENDS_TO_HIT = 3
 MOST_RESENDS = 8
+# Up to this, a cached prompt's first token comes no sooner that one could tell.
 LONGEST_UNTIMED_PROMPT = 2048
 
 
