@@ -37,6 +37,18 @@ def test_a_loss_of_twelve_percent(before, seed):
     assert found.comparison["worse"] == ["accept-regression"]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_unsteady_loss_on_a_server_that_used_to_repeat_itself(tmp_path, seed):
+    steady = Profile(repeats_when_alone=True, step_seconds=0.2)
+    inspect(steady, save=tmp_path / "before.json")
+
+    same = inspect(steady, baseline=tmp_path / "before.json", seed=seed)
+    weaker = inspect(replace(steady, faults=(AcceptLoss(0.2),)), baseline=tmp_path / "before.json", seed=seed)
+
+    assert (same.trouble, same["accept-regression"]["evidence"]["loss"]) == ({}, 0)
+    assert weaker.trouble == {"accept-regression": "regressed"}
+
+
 def test_a_loss_that_the_budget_leaves_in_doubt_is_not_ok(before):
     weaker, few_rounds = replace(NOISY, faults=(AcceptLoss(0.1),)), Budgets(round_prompt_tokens=600)
 

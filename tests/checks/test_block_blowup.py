@@ -107,12 +107,29 @@ def test_a_grid_above_the_baselines(tmp_path):
     )
 
 
+def busy_without_flags(seed):
+    sound = healthy_profile(seed, MODEL_DRAFTERS)
+    return replace(sound, traffic=Realistic(users=24), prompt_tokens_details=False, engines=1)
+
+
 # On each of these, the few hits that users have had share a divisor that hides the probe's own.
 @pytest.mark.parametrize("seed", [1859, 2435, 2727, 3959, 4116, 8617, 8630])
 def test_users_first_hits_after_a_start_do_not_coarsen_the_grid(seed):
-    sound = healthy_profile(seed, MODEL_DRAFTERS)
-    busy = replace(sound, traffic=Realistic(users=24), prompt_tokens_details=False, engines=1)
+    busy = busy_without_flags(seed)
 
     found = inspect(busy, only=ONLY, seed=seed, after=Random(seed).uniform(0, 3))
 
+    assert found.measured["hit_alignment"] == Grid(busy).alignment
+
+
+@pytest.mark.parametrize("seed", [4915, 7015])
+def test_a_grid_that_chance_doubled_is_searched_again_before_it_is_held_against_the_baseline(seed, tmp_path):
+    busy, after = busy_without_flags(seed), Random(seed).uniform(0, 3)
+    inspect(replace(busy, traffic=None), save=tmp_path / "before.json", only=ONLY)
+
+    first_search = inspect(busy, only=ONLY, seed=seed, after=after)
+    found = inspect(busy, only=ONLY, seed=seed, after=after, baseline=tmp_path / "before.json")
+
+    assert first_search.measured["hit_alignment"] == 2 * Grid(busy).alignment
+    assert found.trouble == {}
     assert found.measured["hit_alignment"] == Grid(busy).alignment

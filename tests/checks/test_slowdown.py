@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from specwatch.simulator import Profile, Simulator, SlowSteps, Steady
+from specwatch.simulator import AcceptLoss, Profile, Simulator, SlowSteps, Steady
 from tests.support.inspecting import inspect, watching
 
 
@@ -18,6 +18,13 @@ def test_slower_steps(idle_baseline):
 
     assert found.trouble == {"slowdown": "regressed"}
     assert found["slowdown"]["severity"] == pytest.approx(1 / 3, abs=0.08)
+
+
+def test_fewer_tokens_a_step_are_not_called_slower_steps(idle_baseline):
+    weaker, both = (Profile(faults=(AcceptLoss(0.3), *more)) for more in ((), (SlowSteps(1.5),)))
+
+    assert inspect(weaker, baseline=idle_baseline, only=["slowdown"])["slowdown"]["state"] == "skipped"
+    assert inspect(both, baseline=idle_baseline, only=["slowdown"]).trouble == {"slowdown": "regressed"}
 
 
 def test_another_load_is_not_compared(idle_baseline):

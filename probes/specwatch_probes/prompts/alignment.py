@@ -6,7 +6,7 @@ prompts that only a finer grid could serve. That works on a busy server that rep
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd
 
 from specwatch_probes.attribution import Sent
@@ -36,6 +36,8 @@ class Grid:
     drops_last_block: bool = False
     # False when the budget ended the search for a finer grid.
     exact: bool = True
+    # Users' hits could by chance have hidden a finer grid, and no earlier search found this one.
+    blurred: bool = False
     # The rest describe the longest prompt, when nothing provably hit.
     longest_tried: int | None = None
     reached_limit: bool = False
@@ -63,7 +65,9 @@ async def measure_grid(prober: Prober, *, hint: int | None, scheduler_block: int
         # Users' hits may have rounded ours up to a multiple of the gcd. Such users soon lower it themselves.
         if search.was_blurred and grid.alignment != hint:
             await prober.watch_counters(WATCH_SECONDS)
-        return grid if search.multiple == grid.alignment else await search.refine()
+        if search.multiple != grid.alignment:
+            grid = await search.refine()
+        return replace(grid, blurred=search.was_blurred and grid.alignment != hint)
     found = search.multiple
     return Grid(found, drops_last_block=search.sent_before >= 2 * found, exact=search.ruled_out_finer())
 

@@ -4,6 +4,7 @@ One round is noisy, so rounds are added for as long as the latest few lean towar
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from specwatch.checks.evidence import Evidence
@@ -19,12 +20,21 @@ MOST_SECONDS = 120.0
 MOST_SPOILED_ROUNDS = 6
 # The losses that the test is tuned to find: on all prompts, and on one alone.
 SOUGHT_LOSS, SOUGHT_LOSS_OF_ONE = 0.1, 0.25
-# Log odds at which to keep looking, and at which a server not yet judged is cleared.
-LEANING, CLEARED = 0.5, -4.0
-# Standard errors. The first is high because `serve` looks again after every round, all year.
-SURE_EARLY, SURE_AT_END, LIKELY_AT_END = 4.5, 3.5, 2.5
-# A few runs of one prompt understate their own noise when they happen to accept little.
-SURE_EARLY_OF_ONE = 5.25
+# Log odds at which to keep looking.
+LEANING = 0.5
+
+
+class _Bar(NamedTuple):
+    """Standard errors. Each prompt is one more chance of a fluke, so one alone needs more."""
+
+    of_all: float
+    of_one: float
+
+
+# High because `serve` looks again after every round, all year, and because a few runs of one prompt
+# understate their own noise when they happen to accept little.
+SURE_EARLY = _Bar(4.5, 6.0)
+SURE_AT_END, LIKELY_AT_END, POSSIBLE = _Bar(3.5, 4.25), _Bar(2.5, 3.25), _Bar(0.0, 0.75)
 
 
 class _Stretch(NamedTuple):
@@ -35,6 +45,9 @@ class _Stretch(NamedTuple):
     prompt: str | None
     change: Change
     changes: AcceptChanges
+
+
+_LOG_ODDS = attrgetter("log_odds")
 
 
 def judge(evidence: Evidence) -> Result | Need:
@@ -54,22 +67,25 @@ def judge(evidence: Evidence) -> Result | Need:
     if not stretches:
         return skipped("No fixed prompt had drafts that can be compared with the baseline's under this load.")
     whole = stretches[-1].changes
-    worst = max(stretches, key=lambda stretch: stretch.log_odds)
+    worst = max(stretches, key=_LOG_ODDS)
+    # One round is never enough, however bad.
+    repeated = max((stretch for stretch in stretches if stretch.rounds > 1), key=_LOG_ODDS, default=None)
 
-    if worst.rounds > 1 and _exceeds(evidence, worst, SURE_EARLY_OF_ONE if worst.prompt else SURE_EARLY):
-        return _finding("regressed", worst)
+    if repeated and _exceeds(evidence, repeated, SURE_EARLY):
+        return _finding("regressed", repeated)
     leaning = worst.log_odds > LEANING
     if leaning:
         worth_more = worst.rounds < MOST_ROUNDS and not is_repeatable(rounds[-3:] if len(rounds) > 2 else [])
     else:
-        worth_more = whole.overall.log_odds_of(SOUGHT_LOSS) > CLEARED and wants_first_rounds(evidence)
+        worth_more = not whole.overall.rules_out(SOUGHT_LOSS) and wants_first_rounds(evidence)
     refusal = evidence.refusal("fixed")
     if worth_more and (refusal is None or refusal.deferred):
         return Need("fixed")
+    if leaning and repeated and _exceeds(evidence, repeated, SURE_AT_END):
+        return _finding("regressed", repeated)
     if leaning and _exceeds(evidence, worst, LIKELY_AT_END):
-        sure = worst.rounds > 1 and _exceeds(evidence, worst, SURE_AT_END)
-        return _finding("regressed" if sure else "suspected", worst)
-    if leaning and worth_more and refusal and _exceeds(evidence, worst, 0.0):
+        return _finding("suspected", worst)
+    if leaning and worth_more and refusal and _exceeds(evidence, worst, POSSIBLE):
         doubt = f"A loss of {worst.change.fraction_lost:.0%} could not be told from noise."
         return Result("unknown", f"{doubt} {refusal.summary}", _figures(worst.changes))
     return _passed(whole)
@@ -108,10 +124,9 @@ def _stretches(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]) -> 
     return stretches
 
 
-def _exceeds(evidence: Evidence, stretch: _Stretch, deviations: float) -> bool:
-    # Each prompt is one more chance of a fluke.
+def _exceeds(evidence: Evidence, stretch: _Stretch, bar: _Bar) -> bool:
     least_loss = evidence.thresholds.accept_loss * (2.5 if stretch.prompt else 1)
-    needed = deviations + (0.75 if stretch.prompt else 0)
+    needed = bar.of_one if stretch.prompt else bar.of_all
     return stretch.change.fraction_lost >= least_loss and stretch.change.deviations >= needed
 
 

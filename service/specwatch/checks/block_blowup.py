@@ -23,6 +23,11 @@ def judge(evidence: Evidence) -> Result | Need:
         return missing
     if grid and grid.alignment:
         result = _judge_measured(evidence, grid)
+        # Chance can double a grid, which is all that this kind needs.
+        if result.kind == "above-baseline" and grid.blurred:
+            if not evidence.refusal("grid"):
+                return Need("grid", next(engine for engine, each in evidence.grids.items() if each is grid))
+            return _in_doubt(result, "Users' hits may hide a finer grid, and no second search could be made.")
         return result if result.is_finding or not missing else missing
     from_log = _judge_log(evidence) if evidence.prefix_caching is not False else None
     if missing:
@@ -63,10 +68,11 @@ def _judge_measured(evidence: Evidence, grid: Grid) -> Result:
     else:
         reason = "The target's block is not known, so this cannot be judged: give --log."
         return Result("skipped", f"{stated}, which costs about {lost:,} per request. {reason}", figures)
-    if grid.exact:
-        return finding
-    doubt = " The budget ended the search for a finer grid."
-    return replace(finding, state="suspected", summary=finding.summary + doubt)
+    return finding if grid.exact else _in_doubt(finding, "The budget ended the search for a finer grid.")
+
+
+def _in_doubt(finding: Result, reason: str) -> Result:
+    return replace(finding, state="suspected", summary=f"{finding.summary} {reason}")
 
 
 def _judge_log(evidence: Evidence) -> Result | None:

@@ -1,10 +1,12 @@
 """slowdown: fixed prompts decode slower than they did in the baseline under like load."""
 
+from collections.abc import Sequence
 from math import log
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.change import Change, speed_changes
+from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, speed_changes
 from specwatch.checks.result import Need, Result, skipped
+from specwatch_probes.prompts.fixed import FixedRound
 
 # A first slow round may be a warm-up, and a second a neighbour's burst.
 SLOW_ROUNDS = 3
@@ -26,6 +28,8 @@ def judge(evidence: Evidence) -> Result | Need:
     best = min(latest, key=lambda change: change.loss)
     if not _is_slower(latest[-1], evidence.thresholds.slowdown):
         return _passed(latest[-1])
+    if reason := _lower_acceptance_explains(evidence, best):
+        return skipped(reason)
     if len(latest) == SLOW_ROUNDS and _is_slower(best, evidence.thresholds.slowdown):
         return _finding(best, began_speculating=bool(evidence.speculates and not baseline.server.speculates))
     if changes[-1] is None:
@@ -35,6 +39,22 @@ def judge(evidence: Evidence) -> Result | Need:
 
 def _is_slower(change: Change, least_fraction: float) -> bool:
     return change.loss >= -log(1 - least_fraction) and change.deviations >= DEVIATIONS
+
+
+def _lower_acceptance_explains(evidence: Evidence, speed: Change) -> str | None:
+    """Fewer tokens a step are `accept-regression`'s to judge, whether or not it is sure of them yet."""
+    changes = evidence.from_rounds(_latest_accept_changes)
+    if changes is None or changes.overall.fraction_lost < evidence.thresholds.accept_loss:
+        return None
+    if _is_slower(speed._replace(loss=speed.loss - changes.overall.loss), evidence.thresholds.slowdown):
+        return None
+    return f"Fixed prompts decode slower because they accept {changes.overall.fraction_lost:.0%} less."
+
+
+def _latest_accept_changes(
+    baseline: Sequence[FixedRound], rounds: Sequence[FixedRound]
+) -> AcceptChanges | None:
+    return accept_changes(baseline, rounds[-SLOW_ROUNDS:])
 
 
 def _figures(change: Change) -> dict[str, float]:

@@ -158,7 +158,7 @@ class Engine:
             generation.wake()
 
     def _plan(self, generation: Generation, now: float) -> None:
-        profile, reply, draw = self._profile, generation.reply, self._rng.random
+        profile, reply = self._profile, generation.reply
         time, end, length = generation.steps[-1].time, generation.steps[-1].end, len(reply.tokens)
         if end == length:
             return
@@ -176,6 +176,8 @@ class Engine:
                 () if chance is None or not k else drafter.survival(chance, k, faults, self._wobble.at(now))
             )
             drafted = len(curve)
+            repeats = profile.repeats_when_alone and running == 1 and not faults
+            draw = Random(language.fingerprint(reply.tokens)).random if repeats else self._rng.random
             while end < passage_end:
                 luck, accepted = draw(), 0
                 while accepted < drafted and luck < curve[accepted]:

@@ -61,6 +61,7 @@ class Profile:
     # The model's habits
     dummy_weights: bool = False  # All text is noise.
     greedy_varies: bool = False  # Greedy prose parts ways between runs, as on a GPU.
+    repeats_when_alone: bool = False  # A lone request's steps follow from its text, unless a fault is on.
     digression_chance: float = 0.0  # The chance that a sampled reply leaves its pattern for prose.
     thinking: bool = False  # Chat replies begin with reasoning, unless prefilled or told not to.
     ends_raw_prompts: bool = False  # A chat-tuned model that stops at once outside its template.

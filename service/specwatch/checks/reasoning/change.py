@@ -1,7 +1,8 @@
 """How far fixed prompts have moved from the baseline, and how much of that is noise."""
 
 from collections.abc import Sequence
-from math import exp, log, sqrt
+from math import exp, hypot, log, sqrt
+from operator import mul
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from specwatch_probes.prompts.fixed import FixedRound, FixedRun
 ROUND_NOISE = 0.03
 RESIDUAL_NOISE = 0.005
 SAME_TEXT_NOISE = 0.02
+# Log odds.
+RULED_OUT = -4.0
 
 
 class Change(NamedTuple):
@@ -20,6 +23,8 @@ class Change(NamedTuple):
     # The logarithm of before / after, and its standard error.
     loss: float
     noise: float
+    # Its standard error if there is a loss, which may strike at random on a server that was steady before.
+    noise_if_lost: float
 
     @property
     def deviations(self) -> float:
@@ -33,6 +38,9 @@ class Change(NamedTuple):
         """For that loss, against none."""
         return loss * (self.loss - loss / 2) / self.noise**2
 
+    def rules_out(self, loss: float) -> bool:
+        return self._replace(noise=self.noise_if_lost).log_odds_of(loss) <= RULED_OUT
+
 
 class AcceptChanges(NamedTuple):
     overall: Change
@@ -44,6 +52,10 @@ class _Estimate(NamedTuple):
     # Relative variances of it: from the steps behind it, and as seen between runs.
     by_steps: float
     by_runs: float
+
+    @property
+    def variance(self) -> float:
+        return max(self.by_steps, self.by_runs)
 
 
 def has_drafts(this_round: FixedRound) -> bool:
@@ -68,30 +80,46 @@ def accept_changes(baseline: Sequence[FixedRound], rounds: Sequence[FixedRound])
     for name in rounds[-1] if rounds else ():
         now = [run for each in rounds if (run := each.get(name)) and run.drafting]
         then = [run for run in _same_prompt(baseline, name, rounds[-1][name]) if run.drafting]
-        if not (now and then):
-            continue
-        # With another k, only the positions that both had can be compared.
-        k = min(len(run.drafting.histogram) for run in (now[0], then[0]) if run.drafting) - 1
-        same_text = repeatable and len({run.text_checksum for run in then + now}) == 1
-        before, after = _estimate(then, k), _estimate(now, k)
-        if same_text:
-            spread = SAME_TEXT_NOISE**2 + after.by_runs
-        else:
-            spread = max(before.by_steps, before.by_runs) + max(after.by_steps, after.by_runs)
-        loss = log(before.accept_length / after.accept_length)
-        by_prompt[name] = Change(before.accept_length, after.accept_length, loss, sqrt(spread))
+        if now and then:
+            by_prompt[name] = _prompt_change(then, now, repeatable=repeatable)
     if not by_prompt:
         return None
     shared = RESIDUAL_NOISE**2 + (0 if repeatable else ROUND_NOISE**2 * (1 / len(baseline) + 1 / len(rounds)))
-    changes = by_prompt.values()
-    # The floor keeps a prompt that is always accepted from outweighing all the others.
-    weights = [1 / max(change.noise**2, median(each.noise for each in changes) ** 2) for change in changes]
-    own = sum((w * change.noise) ** 2 for w, change in zip(weights, changes, strict=True)) / sum(weights) ** 2
-    before_all = exp(fmean([log(change.before) for change in changes], weights))
-    loss = fmean([change.loss for change in changes], weights)
     return AcceptChanges(
-        Change(before_all, before_all * exp(-loss), loss, sqrt(own + shared)),
-        {name: change._replace(noise=sqrt(change.noise**2 + shared)) for name, change in by_prompt.items()},
+        _with_shared_noise(_pooled(list(by_prompt.values())), shared),
+        {name: _with_shared_noise(change, shared) for name, change in by_prompt.items()},
+    )
+
+
+def _prompt_change(then: Sequence[FixedRun], now: Sequence[FixedRun], *, repeatable: bool) -> Change:
+    # With another k, only the positions that both had can be compared.
+    k = min(len(run.drafting.histogram) for run in (now[0], then[0]) if run.drafting) - 1
+    before, after = _estimate(then, k), _estimate(now, k)
+    if repeatable and len({run.text_checksum for run in (*then, *now)}) == 1:
+        # Alone, a sound server would go on repeating itself, so a new spread between runs is no excuse.
+        shaken = any(run.others_decoding for run in now)
+        spread = SAME_TEXT_NOISE**2 + before.by_runs + (after.by_runs if shaken else 0)
+        spread_if_lost = max(spread, after.variance)
+    else:
+        spread = spread_if_lost = before.variance + after.variance
+    loss = log(before.accept_length / after.accept_length)
+    return Change(before.accept_length, after.accept_length, loss, sqrt(spread), sqrt(spread_if_lost))
+
+
+def _pooled(changes: Sequence[Change]) -> Change:
+    # The floor keeps a prompt that is always accepted from outweighing all the others.
+    floor = median(change.noise for change in changes)
+    weights = [1 / max(change.noise, floor) ** 2 for change in changes]
+    before = exp(fmean([log(change.before) for change in changes], weights))
+    loss = fmean([change.loss for change in changes], weights)
+    noise = hypot(*map(mul, weights, (change.noise for change in changes))) / sum(weights)
+    noise_if_lost = hypot(*map(mul, weights, (change.noise_if_lost for change in changes))) / sum(weights)
+    return Change(before, before * exp(-loss), loss, noise, noise_if_lost)
+
+
+def _with_shared_noise(change: Change, variance: float) -> Change:
+    return change._replace(
+        noise=sqrt(change.noise**2 + variance), noise_if_lost=sqrt(change.noise_if_lost**2 + variance)
     )
 
 
@@ -135,8 +163,8 @@ def _speed_change(baseline: Sequence[FixedRound], this_round: FixedRound) -> Cha
         return None
     # Even at the same concurrency, other requests' lengths change what a step costs.
     floor = 0.1 if any(run.others_decoding for run in this_round.values()) else 0.03
-    loss = fmean(before) - fmean(after)
-    return Change(exp(fmean(before)), exp(fmean(after)), loss, max(median(spreads), floor))
+    noise = max(median(spreads), floor)
+    return Change(exp(fmean(before)), exp(fmean(after)), fmean(before) - fmean(after), noise, noise)
 
 
 def _variance(values: Sequence[float]) -> float:
