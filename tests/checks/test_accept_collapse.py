@@ -87,6 +87,13 @@ def test_steps_with_no_draft_are_no_rejections(profile, state, flags):
     assert found["accept-collapse"]["state"] == state
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_drafts_that_the_load_has_shortened_do_not_flatter_a_dead_drafter(seed):
+    profile = Profile(k_under_load=((8, 2),), traffic=Steady(users=12), faults=(WeakDrafter(1.47),))
+
+    assert inspect(profile, only=ONLY, seed=seed).trouble == {"accept-collapse": "regressed"}
+
+
 def test_a_stream_that_merges_most_steps_does_not_clear_a_dead_drafter():
     profile = Profile(traffic=Steady(), merged_chunk_share=0.8, faults=(WeakDrafter(1.47),))
 

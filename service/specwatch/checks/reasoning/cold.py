@@ -108,7 +108,9 @@ def _trial(text: Text, attempts: list[Attempt], thresholds: Thresholds) -> Trial
     standing: Standing = "undecided"
     if cliff and Score(*drafting.trials(cliff)).at_most(SURE) < CLIFF_SCORE:
         return Trial(text, "failed", len(attempts), drafting, cliff)
-    if score.at_most(SURE) < thresholds.collapse_score:
+    # Short drafts hide rejections, which flatters the score, but the first position is always drafted.
+    first = score if drafting.whole else Score(drafting.steps - drafting.histogram[0], drafting.histogram[0])
+    if min(score.at_most(SURE), first.at_most(SURE)) < thresholds.collapse_score:
         standing = "failed"
     elif score.value >= thresholds.healthy_score:
         if last_attempt or (not cliff and score.at_least(LIKELY) > thresholds.collapse_score):
