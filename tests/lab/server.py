@@ -4,6 +4,7 @@
 """
 
 import fcntl
+import json
 import os
 import signal
 import socket
@@ -106,13 +107,13 @@ class LabServer:
             "LAB_FAULT_FILE": str(self._fault_file),
         }
 
-    def set_fault(self, name):
-        """Switches one of DRAFT_FAULTS on, or none, from the next step."""
+    def set_fault(self, name, *, step_seconds=0.0):
+        """Switches one of DRAFT_FAULTS on, or none, and holds `draft` to that least time a step."""
         if name and (self.scenario != "draft" or name not in DRAFT_FAULTS):
             raise LabError(f"Only `draft` has faults to switch, and they are: {', '.join(DRAFT_FAULTS)}")
         # Renamed into place, since the engine may read it at any moment.
         pending = self._fault_file.with_suffix(".pending")
-        pending.write_text(name or "")
+        pending.write_text(json.dumps([name, step_seconds]))
         pending.replace(self._fault_file)
 
     def is_healthy(self):

@@ -7,6 +7,9 @@ from tests.support.command import check
 
 pytestmark = pytest.mark.lab
 
+# A shared CPU's speed wanders by more than a slowdown, so tests with a baseline hold steps to a slower pace.
+STEP_SECONDS = 0.33
+
 
 def shown(found):
     print(found, found.comparison, found.cost, sep="\n")
@@ -38,10 +41,16 @@ def test_a_drafter_that_fails_at_later_positions(lab):
     assert found["accept-collapse"]["evidence"]["first_failing_position"] == 2
 
 
+def paced(lab, fault=None, step_seconds=STEP_SECONDS):
+    server = lab.start("draft")
+    server.set_fault(fault, step_seconds=step_seconds)
+    return server.url
+
+
 @pytest.fixture(scope="module")
 def healthy_baseline(lab, tmp_path_factory):
     path = tmp_path_factory.mktemp("baseline") / "before.json"
-    assert shown(check(lab.start("draft").url, "--save", path)).status == 0
+    assert shown(check(paced(lab), "--save", path)).status == 0
     return path
 
 
@@ -49,22 +58,27 @@ def healthy_baseline(lab, tmp_path_factory):
     "run", [1, *(pytest.param(run, marks=pytest.mark.exhaustive) for run in range(2, 6))]
 )
 def test_a_healthy_server_agrees_with_its_own_baseline(lab, healthy_baseline, run):
-    found = shown(check(lab.start("draft").url, "--baseline", healthy_baseline))
+    found = shown(check(paced(lab), "--baseline", healthy_baseline))
 
     assert (found.trouble, found.status) == ({}, 0)
     assert found["accept-regression"]["state"] == found["slowdown"]["state"] == "ok"
 
 
 def test_a_small_loss_shows_against_the_baseline(lab, healthy_baseline):
-    server = lab.start("draft")
-    server.set_fault("draft-weak")
-
-    found = shown(check(server.url, "--baseline", healthy_baseline))
+    found = shown(check(paced(lab, "draft-weak"), "--baseline", healthy_baseline))
 
     assert found.trouble == {"accept-regression": "regressed"}
     # The prompt that was always accepted loses the most, and may be named before the others show it.
     assert found["accept-regression"]["severity"] > 0.06
     assert found["accept-regression"]["evidence"]["loss"] < 0.25
+
+
+@pytest.mark.exhaustive
+def test_slower_steps_show_against_the_baseline(lab, healthy_baseline):
+    found = shown(check(paced(lab, step_seconds=STEP_SECONDS * 1.5), "--baseline", healthy_baseline))
+
+    assert found.trouble == {"slowdown": "regressed"}
+    assert found["slowdown"]["severity"] == pytest.approx(1 / 3, abs=0.05)
 
 
 @pytest.mark.exhaustive

@@ -1,7 +1,9 @@
 """A vLLM 0.32 plugin that makes the changes named in LAB_CHANGES, a comma-separated list."""
 
+import json
 import os
 import random
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,11 +25,11 @@ def misstride():
 
 
 def switchable_draft_faults():
-    """Faults: spoil the drafts that the fault named in LAB_FAULT_FILE picks. Answers stay right."""
+    """Faults: spoil drafts, or draw steps out, as LAB_FAULT_FILE says. Answers stay right."""
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner
 
     fault_file = Path(os.environ["LAB_FAULT_FILE"])
-    chance = random.Random(0)
+    chance, last_step = random.Random(0), 0.0
     update_states, take_drafts = Runner._update_states, Runner.take_draft_token_ids
 
     def update_and_note_cache_hits(self, scheduled):
@@ -47,8 +49,11 @@ def switchable_draft_faults():
         }[fault]
 
     def take_spoiled_drafts(self):
+        nonlocal last_step
         drafts = take_drafts(self)
-        fault = fault_file.read_text()
+        fault, step_seconds = json.loads(fault_file.read_text())
+        time.sleep(max(last_step + step_seconds - time.monotonic(), 0))
+        last_step = time.monotonic()
         if drafts and fault:
             for request_id, tokens in zip(drafts.req_ids, drafts.draft_token_ids, strict=True):
                 for position in range(len(tokens)):
