@@ -4,29 +4,31 @@ import re
 from collections.abc import Callable
 
 from specwatch_probes.log.facts import Crash
+from specwatch_probes.log.lines import find
 from specwatch_probes.log.prefix import Line
 from specwatch_probes.log.redact import Redactor
 from specwatch_probes.log.statistics import UNQUOTED_TO_END
 from specwatch_probes.log.tracebacks import Assembler, Raised, Traceback
 
-# A line with one of these may announce, begin or continue a traceback, or begin a shutdown.
-FRAGMENTS = (
-    b"ERROR ",
-    b"xception ",
-    b"Traceback (most recent",
-    b'File "',
-    b"--- Logging error",
-    b"Shutting down",
-    b"[shutdown] ",
-    b"Application shutdown complete",
-)
+# A line with one of these may announce, begin or continue a traceback.
+TRACEBACK_FRAGMENTS = (b"ERROR ", b"xception ", b"Traceback (most recent", b'File "', b"--- Logging error")
+SHUTDOWN_FRAGMENTS = (b"Shutting down", b"[shutdown] ", b"Application shutdown complete")
 _MAX_SUSPECTS = 64
+# Other processes go on logging while a traceback is written, for no more than this.
+_LONGEST_TRACEBACK_BYTES = 64 << 10
 
-_FATAL = re.compile(
-    r"EngineCore (?:failed to start|encountered a fatal error|hit an exception)|WorkerProc failed"
-    r"|Engine background task failed|AsyncLLM output_handler failed|Worker proc \S+ died unexpectedly"
-    r"|MQLLMEngine is already dead|Application startup failed"
+_FATAL_OPENINGS = (
+    "EngineCore failed to start",
+    "EngineCore encountered a fatal error",
+    "EngineCore hit an exception",
+    "WorkerProc failed",
+    "Engine background task failed",
+    "AsyncLLM output_handler failed",
+    "MQLLMEngine is already dead",
+    "Application startup failed",
 )
+_WORKER_DIED = " died unexpectedly"
+_FATAL = re.compile("|".join((*_FATAL_OPENINGS, rf"Worker proc \S+{_WORKER_DIED}")))
 _CAUGHT = re.compile(
     r"Exception (?:ignored|in (?:ASGI application|thread|callback))|--- Logging error|future: <|handle: <"
     r"|Invocation of \S+ method failed|Unexpected error pre-processing|Error preparing object to dump"
@@ -44,10 +46,13 @@ _ENGINE_MODULES = frozenset(
     )
 )
 # Other processes report these once the engine has died, whatever killed it.
-_ENGINE_DEAD = re.compile(
-    r"EngineDeadError|Engine core initialization failed|Engine process failed to start"
-    r"|WorkerProc initialization failed"
+_DEAD_ENGINE_ERRORS = (
+    "EngineDeadError",
+    "Engine core initialization failed",
+    "Engine process failed to start",
+    "WorkerProc initialization failed",
 )
+_ENGINE_DEAD = re.compile("|".join(_DEAD_ENGINE_ERRORS))
 _ECHO = re.compile(
     rf"{_ENGINE_DEAD.pattern}|Worker failed with error|RuntimeError: cancelled|RPC call to \S+ timed out"
     r"|Connection (?:closed|reset) by peer|Executor failed|died with exit code|ActorDiedError"
@@ -56,8 +61,13 @@ _INTERRUPT = re.compile(r"KeyboardInterrupt|SystemExit")
 _CANCELLED = re.compile(r"(?:\w+\.)*(?:CancelledError|ClientDisconnect|GeneratorExit)")
 _FAILED_IMPORT = re.compile(r"ImportError|ModuleNotFoundError")
 _STOPPING = re.compile(r"Shutting down(?: FastAPI|$)|\[shutdown\] .*(?:signal=SIG|shutdown triggered)")
+# What no later sign of life undoes.
+_LASTING_FRAGMENTS = SHUTDOWN_FRAGMENTS + tuple(
+    each.encode() for each in (*_FATAL_OPENINGS, _WORKER_DIED, *_DEAD_ENGINE_ERRORS, "KeyboardInterrupt")
+)
 
-_ENGINE_WORKS = re.compile(rb"(?:Avg generation throughput: |Application startup complete)" + UNQUOTED_TO_END)
+_THROUGHPUT = b"Avg generation throughput: "
+_ENGINE_WORKS = re.compile(rb"(?:%b|Application startup complete)" % _THROUGHPUT + UNQUOTED_TO_END)
 _REQUEST_ANSWERED = re.compile(rb'HTTP/1\.[01]" [1-4]\d\d' + UNQUOTED_TO_END)
 
 
@@ -158,6 +168,15 @@ class Crashes:
         successor._suspects = [traceback]
         successor._follow(traceback)
         return successor
+
+    def survives_until(self, block: bytes) -> int:
+        """How much of the block holds only tracebacks that the server is seen to outlive further on."""
+        last_life = block.rfind(_THROUGHPUT)
+        end = block.rfind(_THROUGHPUT, 0, max(last_life - _LONGEST_TRACEBACK_BYTES, 0))
+        if end < 0 or not _ENGINE_WORKS.match(block, last_life):
+            return 0
+        ending = self.stopping or self._exited or self.engine_died
+        return 0 if ending or any(find(fragment, block) >= 0 for fragment in _LASTING_FRAGMENTS) else end
 
     def look_for_life(self, block: bytes) -> None:
         """Drop the tracebacks that these later lines prove the server to have survived."""

@@ -71,6 +71,12 @@ class Lines:
         return _plain(bytes(self._written.pending) + last)
 
 
+def find(fragment: bytes, block: bytes, start: int = 0) -> int:
+    """Several times faster than a regex."""
+    # Looking for one byte is faster still, and routine lines lack a letter of most fragments.
+    return block.find(fragment, start) if all(map(block.__contains__, fragment)) else -1
+
+
 def _plain(block: bytes) -> bytes:
     # A log copied from a web page has no-break spaces. Each test for one byte saves a slower pass.
     if b"\xa0" in block:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from specwatch_probes.log import crashes, startup
 from specwatch_probes.log.facts import LogFacts
-from specwatch_probes.log.lines import Lines
+from specwatch_probes.log.lines import Lines, find
 from specwatch_probes.log.prefix import Line, split_prefix
 from specwatch_probes.log.redact import Redactor
 from specwatch_probes.log.statistics import Statistics
@@ -74,13 +74,19 @@ class LogScanner:
     def _scan(self, block: bytes) -> None:
         self._recognise(block)
         position = 0
-        for marked in [*_marked_lines(block), len(block)]:
+        for marked in [*self._marked_lines(block), len(block)]:
             while position < marked and self._lines_to_watch:
                 position = self._read_line_at(block, position)
             if position < marked:
                 self._read_bulk(block[position:marked])
             if position <= marked < len(block):
                 position = self._read_line_at(block, marked)
+
+    def _marked_lines(self, block: bytes) -> list[int]:
+        """Where the lines that need a close look begin."""
+        marks = _lines_with(startup.FRAGMENTS + crashes.SHUTDOWN_FRAGMENTS, block)
+        survived = 0 if marks else self._crashes.survives_until(block)
+        return sorted(marks | _lines_with(crashes.TRACEBACK_FRAGMENTS, block, survived))
 
     def _read_bulk(self, block: bytes) -> None:
         self._statistics.read(block, self._startup.facts.k)
@@ -128,13 +134,12 @@ class LogScanner:
         self._startup, self._statistics, self._crashes = startup.Startup(), Statistics(), its_crashes
 
 
-def _marked_lines(block: bytes) -> list[int]:
-    """Where the lines that hold a fragment begin. `bytes.find` is several times faster than a regex."""
+def _lines_with(fragments: tuple[bytes, ...], block: bytes, start: int = 0) -> set[int]:
+    """Where those lines begin."""
     starts = set()
-    for fragment in startup.FRAGMENTS + crashes.FRAGMENTS:
-        # Looking for one byte is faster still, and routine lines lack a letter of most fragments.
-        found = block.find(fragment) if all(map(block.__contains__, fragment)) else -1
+    for fragment in fragments:
+        found = find(fragment, block, start)
         while found >= 0:
             starts.add(block.rfind(b"\n", 0, found) + 1)
             found = block.find(fragment, block.index(b"\n", found))
-    return sorted(starts)
+    return starts
