@@ -25,8 +25,8 @@ class Sent:
     everyone: Counters
     # Nothing but the probe ran.
     alone: bool
-    # Other requests on the engine, before or after, whichever were more.
-    others_running: int
+    # Other requests on the engine, before and after.
+    others_running: tuple[int, int]
     hit: Hit
     k: int | None
     exact: Drafting | None
@@ -64,7 +64,7 @@ def attribute(replies: Sequence[Reply], before: Scrape, after: Scrape, engine: s
             reply=reply,
             everyone=gained,
             alone=alone,
-            others_running=max(before.running(engine), after.running(engine)),
+            others_running=(before.running(engine), after.running(engine)),
             hit=_hit(reply, gained, after),
             k=after.k,
             exact=exact_drafting(reply, own_counters, after.k) if after.k else None,

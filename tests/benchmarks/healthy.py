@@ -13,7 +13,7 @@ from tests.benchmarks.servers import healthy_profile
 from tests.benchmarks.watching import DAY, seconds_in, watching
 from tests.support import virtual_time
 
-FIRST_SEEDS = {"tuning": 0, "held-out": 400_000}
+FIRST_SEEDS = {"tuning": 0, "held-out": 500_000}
 
 
 class Life(NamedTuple):

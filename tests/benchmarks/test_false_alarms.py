@@ -7,7 +7,9 @@ from tests.benchmarks.healthy import watch_life
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("seed", "days"), [(200_112, 1), (300_074, 4)], ids=["a dropped block", "four unlucky runs of one prompt"]
+    ("seed", "days"),
+    [(200_112, 1), (300_074, 4), (400_041, 3)],
+    ids=["a dropped block", "four unlucky runs of one prompt", "a load that rose as a baseline round ended"],
 )
 def test_it_stays_quiet(seed, days):
     assert watch_life(days, seed).turns_to("regressed") == []

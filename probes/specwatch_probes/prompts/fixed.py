@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from specwatch_probes.attribution import Sent
 from specwatch_probes.client.protocol import Chunk, Request
@@ -68,7 +69,7 @@ class FixedRun:
     max_tokens: int
     text_checksum: int
     drafting: Drafting | None
-    # Decoding only.
+    # Decoding only. None when it could not be timed under one load.
     seconds_per_token: float | None
     # Other requests that ran, and their prompt tokens computed per step of ours.
     others_decoding: float
@@ -103,30 +104,39 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent, batch: Sequence[Sent
     if not (drafting and drafting.whole):
         # Beside other requests, short drafts may follow the load, and would read as a worse drafter.
         drafting = sent.drafting() if sent.exact and (sent.alone or sent.exact.whole) else None
-    users_decoding, users_prefill = _users_load(batch)
+    users = _users_load(batch)
     return FixedRun(
         fingerprint=prompt.fingerprint,
         max_tokens=max_tokens,
         text_checksum=_checksum(reply.text),
         drafting=drafting,
-        seconds_per_token=_seconds_per_token(reply.chunks),
-        others_decoding=users_decoding + len(batch) - 1,
-        others_prefill=users_prefill,
+        seconds_per_token=_seconds_per_token(reply.chunks) if users.steady else None,
+        others_decoding=users.decoding + len(batch) - 1,
+        others_prefill=users.prefill,
     )
 
 
-def _users_load(batch: Sequence[Sent]) -> tuple[float, float]:
-    """Their running requests, and their prompt tokens computed per step, while the batch ran."""
+class _Load(NamedTuple):
+    """Users' running requests, and their prompt tokens computed per step, while a batch ran."""
+
+    decoding: float
+    prefill: float
+    # False when many of them came or went meanwhile, so that its speed belongs to no one load.
+    steady: bool
+
+
+def _users_load(batch: Sequence[Sent]) -> _Load:
     first, everyone = batch[0], batch[0].everyone
     if first.alone:
-        return 0.0, 0.0
+        return _Load(0.0, 0.0, steady=True)
     own_steps = [max(len(sent.reply.chunks), 1) for sent in batch]
     decoded = everyone.generated - everyone.accepted - sum(own_steps)
     computed = (
         everyone.prompt_tokens - everyone.cached_tokens - sum(sent.reply.prompt_tokens for sent in batch)
     )
     # The counters span the longest reply.
-    return max(decoded / max(own_steps), first.others_running, 0.1), max(computed / max(own_steps), 0.0)
+    steps, (fewer, more) = max(own_steps), sorted(first.others_running)
+    return _Load(max(decoded / steps, more, 0.1), max(computed / steps, 0.0), steady=fewer >= 0.75 * more - 2)
 
 
 def _seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
