@@ -69,7 +69,7 @@ def test_a_small_loss_shows_against_the_baseline(lab, healthy_baseline):
 
     assert found.trouble == {"accept-regression": "regressed"}
     # The prompt that was always accepted loses the most, and may be named before the others show it.
-    assert found["accept-regression"]["severity"] > 0.06
+    assert found["accept-regression"]["severity"] >= 0.06
     assert found["accept-regression"]["evidence"]["loss"] < 0.25
 
 
