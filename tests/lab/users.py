@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 import httpx
 
@@ -52,7 +53,7 @@ def shared_prefix(client):
     return tokenize(client, INSTRUCTION * length)[-length:]
 
 
-def stream_chunk_sizes(client, prompt, max_tokens, temperature):
+def stream_chunk_sizes(client, prompt, max_tokens, temperature, salt):
     request = {
         "prompt": prompt,
         "max_tokens": max_tokens,
@@ -60,6 +61,7 @@ def stream_chunk_sizes(client, prompt, max_tokens, temperature):
         "ignore_eos": True,
         "stream": True,
         "return_token_ids": True,
+        "cache_salt": salt,
     }
     with client.stream("POST", "/v1/completions", json=request) as response:
         lines = response.raise_for_status().iter_lines()
@@ -68,7 +70,7 @@ def stream_chunk_sizes(client, prompt, max_tokens, temperature):
 
 
 @contextmanager
-def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600):
+def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600, share_prefix=True):
     """Keeps the server busy for the block, or for `seconds` if that is less, and yields live Totals.
 
     The block starts once the prefix is cached. Requests are short and always finish, so that stopping
@@ -80,7 +82,8 @@ def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600):
     def send(chance, max_tokens):
         ending = " ".join(chance.sample(WORDS, chance.randint(3, 8)))
         prompt = prefix + tokenize(client, f"\nWords: {ending}")
-        totals.add(prompt, stream_chunk_sizes(client, prompt, max_tokens, temperature))
+        salt = None if share_prefix else uuid4().hex
+        totals.add(prompt, stream_chunk_sizes(client, prompt, max_tokens, temperature, salt))
 
     def keep_sending(seed):
         chance = random.Random(seed)
