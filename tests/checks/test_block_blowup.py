@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from specwatch.config.settings import Budgets
 from specwatch.simulator import Group, Profile, Realistic, Steady
 from specwatch.simulator.grid import Grid
+from tests.benchmarks.injections import BLOWUP
 from tests.benchmarks.servers import MODEL_DRAFTERS, healthy_profile
 from tests.support import logs
 from tests.support.inspecting import BLOWN_GROUPS, BOTH_FLAGS, SOUND_GROUPS, inspect
@@ -133,3 +135,20 @@ def test_a_grid_that_chance_doubled_is_searched_again_before_it_is_held_against_
     assert first_search.measured["hit_alignment"] == 2 * Grid(busy).alignment
     assert found.trouble == {}
     assert found.measured["hit_alignment"] == Grid(busy).alignment
+
+
+@pytest.mark.parametrize(
+    ("budgets", "state", "alignment"),
+    [
+        (Budgets(round_prompt_tokens=200_000), "regressed", 6912),
+        (Budgets(round_seconds=22), "suspected", 13824),
+    ],
+    ids=["tokens", "time"],
+)
+def test_a_search_that_is_short_of_budget_is_right_or_in_doubt(budgets, state, alignment):
+    # A busy server with a grid of 6912 and the drop, whose first hit is two steps long.
+    _, broken = BLOWUP.profiles(1153)
+
+    found = inspect(broken, only=ONLY, seed=1153, after=Random(1153).uniform(0, 8), budgets=budgets)
+
+    assert (found["block-blowup"]["state"], found.measured["hit_alignment"]) == (state, alignment)

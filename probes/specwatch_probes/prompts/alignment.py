@@ -69,7 +69,8 @@ async def measure_grid(prober: Prober, *, hint: int | None, scheduler_block: int
             grid = await search.refine()
         return replace(grid, blurred=search.was_blurred and grid.alignment != hint)
     found = search.multiple
-    return Grid(found, drops_last_block=search.sent_before >= 2 * found, exact=search.ruled_out_finer())
+    exact = search.ruled_out_finer(may_drop=search.sent_before > found)
+    return Grid(found, drops_last_block=search.sent_before >= 2 * found, exact=exact)
 
 
 class _Search:
@@ -176,11 +177,18 @@ class _Search:
         proven = proven and (sent.hit.least > 0 or rung > LONGEST_UNTIMED_PROMPT)
         # Users' hits can by chance round ours up to a multiple of the gcd, but hardly three times running.
         for _ in range(SENDS_TO_HIT - 1 if sent.hit.least != sent.hit.most else 0):
+            if self._refining_needs_the_rest(rung):
+                break
             again = await self._ladder.send(self._prober, rung + OVERHANG)
             # A repeat proves only its own length: less a dropped block, it hits as a shorter one would.
             proven = proven or (again.hit.least > 0 and rung == self.sent_before)
         self._shortest_hit = self.sent_before if proven else 0
         return True
+
+    def _refining_needs_the_rest(self, rung: int) -> bool:
+        """Past one step of the grid it must send prompts of its own, and they confirm as a repeat would."""
+        left = self._prober.tokens_left - rung
+        return self.sent_before > self.multiple and left < SENDS_TO_HIT * (self.multiple + OVERHANG)
 
     async def refine(self) -> Grid:
         while True:
@@ -197,10 +205,11 @@ class _Search:
             if self.multiple == grid:
                 return Grid(grid)
 
-    def ruled_out_finer(self) -> bool:
+    def ruled_out_finer(self, *, may_drop: bool = False) -> bool:
         """Whether the climb passed a length that any finer grid would have hit."""
-        grid, finer = self.multiple, self._largest_finer_grid()
-        return grid <= OVERHANG + 1 or bool(finer and any(finer <= rung < grid for rung, _ in self._climbed))
+        grid, finer, steps = self.multiple, self._largest_finer_grid(), 1 + may_drop
+        missed = (rung for rung, _ in self._climbed if rung < min(steps * grid, max(self.sent_before, grid)))
+        return grid <= OVERHANG + 1 or bool(finer and any(rung >= steps * finer for rung in missed))
 
     def _largest_finer_grid(self) -> int | None:
         grid = self.multiple
