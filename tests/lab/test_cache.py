@@ -8,8 +8,8 @@ from tests.support.processes import wait_until
 
 pytestmark = [pytest.mark.lab, pytest.mark.exhaustive]
 
-# About 3,000 tokens, which users with nothing in common turn over in a few seconds.
-TINY_CACHE = ("--max-model-len=1024", "--kv-cache-memory-bytes=128M")
+# Users with nothing in common turn the first over in seconds, and the second in minutes.
+SMALL_CACHE, LARGE_CACHE = "--kv-cache-memory-bytes=256M", "--kv-cache-memory-bytes=6G"
 ONLY_HIT_RATE = ("--only", "hit-rate-drop")
 
 
@@ -24,7 +24,7 @@ def test_a_grid_longer_than_any_prompt_never_hits(lab, scenario, trouble):
 
 @pytest.fixture(scope="module")
 def shared_prefix_baseline(lab, tmp_path_factory):
-    path, server = tmp_path_factory.mktemp("baseline") / "before.json", lab.start("plain")
+    path, server = tmp_path_factory.mktemp("baseline") / "before.json", lab.start("hybrid")
     with busy(server.url) as users:
         wait_until(lambda: users.requests >= 25, seconds=200)
     assert check(server.url, *ONLY_HIT_RATE, "--save", path).measured["hit_rate"] > 0.6
@@ -32,12 +32,12 @@ def shared_prefix_baseline(lab, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("flags", "state", "words"),
-    [((), "ok", "the traffic is new"), (TINY_CACHE, "regressed", "evicted")],
-    ids=["roomy", "tiny"],
+    ("cache", "state", "words"),
+    [(LARGE_CACHE, "ok", "the traffic is new"), (SMALL_CACHE, "regressed", "evicted")],
+    ids=["large", "small"],
 )
-def test_eviction_is_told_from_new_traffic(lab, shared_prefix_baseline, flags, state, words):
-    server = lab.start("plain", *flags)
+def test_eviction_is_told_from_new_traffic(lab, shared_prefix_baseline, cache, state, words):
+    server = lab.start("hybrid", cache)
     with busy(server.url, share_prefix=False) as users:
         wait_until(lambda: users.requests >= 40, seconds=200)
         found = check(server.url, *ONLY_HIT_RATE, "--baseline", shared_prefix_baseline, "--verbose")
