@@ -16,6 +16,11 @@ class Hit(NamedTuple):
     least: int
     most: int
 
+    @property
+    def hidden(self) -> bool:
+        """Users' traffic has left it open whether there was any hit."""
+        return self.least == 0 < self.most
+
 
 @dataclass(frozen=True, slots=True)
 class Sent:

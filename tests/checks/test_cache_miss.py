@@ -58,6 +58,25 @@ def test_reuse_that_the_baseline_had(before, fault, way):
     assert found["cache-miss"]["kind"] == way
 
 
+@pytest.mark.parametrize("seed", [0, 5, 6])
+def test_a_baseline_made_beside_busy_users_sees_each_way_of_reuse(tmp_path, seed):
+    busy, saved = Steady(users=16), tmp_path / "before.json"
+    sound = inspect(Profile(traffic=busy), save=saved, only=["cache-miss"], seed=seed)
+
+    broken = Profile(traffic=busy, faults=(NoFollowUpReuse(),))
+    found = inspect(broken, baseline=saved, only=["cache-miss"], seed=seed)
+
+    assert all(sound["cache-miss"]["evidence"]["reused"].values())
+    assert found.trouble == {"cache-miss": "regressed"}
+
+
+def test_reuse_that_users_hide_every_time_is_said_to_be_hidden():
+    found = inspect(Profile(traffic=Steady(users=200)), only=["cache-miss"])["cache-miss"]
+
+    assert found["evidence"]["reused"]["follow-up"] is None
+    assert "Users' traffic hid whether a prompt is reused" in found["summary"]
+
+
 def test_misses_where_the_baseline_hit_are_certain(before):
     found = inspect(Profile(max_model_len=262_144, faults=(NoHits(),)), baseline=before)
 

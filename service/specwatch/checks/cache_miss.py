@@ -73,6 +73,8 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
         )
     reused = [f"{tokens:,} {_WAYS[way]}" for way in _WAYS if (tokens := _shown(latest, way)) is not None]
     detail = f" Reused of {latest.prompt_tokens:,} tokens: {', '.join(reused)}." if reused else ""
+    if hidden := [_WAYS[way] for way, hit in latest.hits.items() if hit.hidden]:
+        detail += f" Users' traffic hid whether a prompt is reused {' or '.join(hidden)}."
     return Result("ok", f"A replay hits the cache.{detail}", figures)
 
 
