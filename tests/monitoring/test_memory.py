@@ -127,16 +127,19 @@ async def test_a_probe_under_which_both_programs_ended_stays_off(tmp_path):
     assert "batched" in command(tmp_path, "quarantine")
 
 
-async def test_a_restart_that_falls_on_a_well_tried_probe_is_let_pass_once(tmp_path):
+async def test_one_death_is_enough_however_often_the_probe_was_answered(tmp_path):
     simulator = Simulator(replace(HEALTHY, traffic=None))
     async with watching(simulator, tmp_path, probes_off=frozenset(PROBE_KINDS) - {"cold"}) as watched:
-        for expected in ("ok", "unknown"):
-            await asyncio.sleep(3600)
-            while simulator.requests[-1].finish_reason:
-                await asyncio.sleep(0.1)
-            simulator.stop()
-            await asyncio.sleep(30)
-            simulator.restart()
-            await asyncio.sleep(60)
+        await asyncio.sleep(3600)
+        while simulator.requests[-1].finish_reason:
+            await asyncio.sleep(0.1)
+        simulator.stop()
+        sent = simulator.api_totals.requests
+        await asyncio.sleep(30)
+        simulator.restart()
+        await asyncio.sleep(3600)
 
-            assert watched.now["accept-collapse"]["state"] == expected
+        assert sent > 10
+        assert simulator.api_totals.requests == sent
+        assert watched.now["accept-collapse"]["state"] == "unknown"
+        assert "specwatch quarantine" in watched.now["accept-collapse"]["summary"]

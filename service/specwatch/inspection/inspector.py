@@ -13,7 +13,7 @@ from specwatch.inspection.budget import Budget, Purpose
 from specwatch.inspection.journal import Journal, ProbeRecord
 from specwatch.inspection.judging import judge_all
 from specwatch.inspection.probing import Figures, forget, run_probe
-from specwatch.inspection.safety import Quarantine, has_died, reason_not_to_probe, unfit_probes
+from specwatch.inspection.safety import has_died, reason_not_to_probe, unfit_probes
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import (
     AsleepError,
@@ -55,7 +55,8 @@ class Inspector:
         # Why the server cannot be read, and why it does not answer probes.
         self.unreachable: str | None = None
         self.probe_failure: str | None = None
-        self.quarantine = Quarantine()
+        # The probes that this server has died under.
+        self.quarantined: set[ProbeKind] = set()
         self._random = random
         self._journal = journal
         self._selected = selected
@@ -136,14 +137,12 @@ class Inspector:
         try:
             figures = await run_probe(prober, need, evidence, self.settings)
             error, self._failures, self.probe_failure = "", 0, None
-            self.quarantine.answered(need.probe)
         except (BudgetSpentError, BusyError, AsleepError) as obstacle:
             error = str(obstacle)
             self._defer(need, purpose, f"The {need.probe} probe could not finish: {error}.")
         except SpecwatchError as failure:
             error = str(failure)
-            gone = prober.in_flight and await has_died(self.observer.client)
-            died = gone and self.quarantine.died_under(need.probe)
+            died = prober.in_flight and await has_died(self.observer.client)
             self._fail(need, evidence, failure, died=died)
         finally:
             self.budget.charge(need.probe, purpose, began, clock(), prober.cost)
@@ -168,6 +167,7 @@ class Inspector:
         forget(evidence, need)
         reason = f"The {need.probe} probe failed: {failure}"
         if died:
+            self.quarantined.add(need.probe)
             evidence.died_under = need.probe
             reason = f"vLLM died under the {need.probe} probe: {failure}"
         if isinstance(failure, RejectedError) and need.probe != "cold":
@@ -190,7 +190,7 @@ class Inspector:
         )
         evidence.refusals = {kind: result for kind, (until, result) in self._obstacles.items() if now < until}
         evidence.refusals |= unfit_probes(evidence)
-        for kind in self.quarantine.kinds:
+        for kind in self.quarantined:
             reason = (
                 f"vLLM once died under the {kind} probe, so it stays off; `specwatch quarantine` lifts that."
             )
@@ -222,5 +222,4 @@ class Inspector:
         self._obstacles = {}
         self._identified, self._retry_at, self.probe_failure = False, 0.0, None
         self.budget.end_round()
-        self.quarantine.server_started()
         self.give_up(_NOT_YET_KNOWN)

@@ -1,7 +1,6 @@
 """When a server must get no probes, and whether one has killed it."""
 
 import asyncio
-from collections import Counter
 
 from specwatch.checks.crash import may_crash_on_partial_hit
 from specwatch.checks.evidence import Evidence
@@ -9,8 +8,6 @@ from specwatch.checks.reasoning.score import Score
 from specwatch.checks.result import ProbeKind, Result, skipped
 from specwatch.config.settings import ServerSettings
 from specwatch_probes.client.protocol import Client
-
-ANSWERS_TO_TRUST = 5
 
 
 def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result | None:
@@ -52,38 +49,6 @@ def _drafter_is_failing(evidence: Evidence) -> bool:
         ):
             return True
     return False
-
-
-class Quarantine:
-    """Probes that a server has died under.
-
-    Ordinary restarts also fall on probes now and then. So one death is let pass under a probe that the same
-    process had answered again and again, unless the process before it ended the same way.
-    """
-
-    def __init__(self) -> None:
-        self.kinds: set[ProbeKind] = set()
-        self._answered: Counter[ProbeKind] = Counter()
-        self._let_pass: ProbeKind | None = None
-        self._let_pass_before: ProbeKind | None = None
-
-    def server_started(self) -> None:
-        self._answered.clear()
-        self._let_pass_before, self._let_pass = self._let_pass, None
-
-    def answered(self, kind: ProbeKind) -> None:
-        self._answered[kind] += 1
-
-    def would_blame(self, kind: ProbeKind) -> bool:
-        return self._answered[kind] < ANSWERS_TO_TRUST or kind == self._let_pass_before
-
-    def died_under(self, kind: ProbeKind) -> bool:
-        """Whether the probe is now off."""
-        if self.would_blame(kind):
-            self.kinds.add(kind)
-        else:
-            self._let_pass = kind
-        return kind in self.kinds
 
 
 async def has_died(client: Client) -> bool:

@@ -58,12 +58,12 @@ class Memory:
                 in_flight["kind"],
             )
             history.quarantine(wall, in_flight["kind"])
-            self._inspector.quarantine.kinds.add(in_flight["kind"])
+            self._inspector.quarantined.add(in_flight["kind"])
         history.remember("in_flight", None)
         self._inspector.budget.round_starts.extend(
             now - (wall - began) for began in history.recall("round_starts") or () if began <= wall
         )
-        self._inspector.quarantine.kinds |= history.quarantined()
+        self._inspector.quarantined |= history.quarantined()
         self._stored = history.baselines()
         return started is None or started != history.recall("last_started")
 
@@ -78,9 +78,9 @@ class Memory:
         except InputError:
             return False
         # Another `serve` may share the file, and write only about its own servers.
-        if remembered == (self._inspector.quarantine.kinds, self._stored):
+        if remembered == (self._inspector.quarantined, self._stored):
             return False
-        self._inspector.quarantine.kinds, self._stored = remembered
+        self._inspector.quarantined, self._stored = remembered
         self._choose_baseline()
         return True
 

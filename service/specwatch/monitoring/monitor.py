@@ -253,8 +253,7 @@ class Monitor(Journal):
 
     def probe_began(self, need: Need) -> None:
         scrape = self.inspector.evidence.scrape
-        if self.inspector.quarantine.would_blame(need.probe):
-            self.recorder.probe_began(need.probe, scrape.started if scrape else None)
+        self.recorder.probe_began(need.probe, scrape.started if scrape else None)
 
     def probe_ended(self, record: ProbeRecord) -> None:
         self.recorder.probe_ended(record)
