@@ -1,6 +1,6 @@
 import pytest
 
-from specwatch.simulator import BadOutput, Profile, Steady
+from specwatch.simulator import BadOutput, Profile, Simulator, Steady
 from tests.support.inspecting import inspect
 
 CONDITIONS = {
@@ -35,3 +35,17 @@ def test_digressions_and_varying_text_are_no_corruption(seed):
     profile = Profile(digression_chance=1.0, greedy_varies=True, traffic=Steady())
 
     assert inspect(profile, seed=seed)["output-corruption"]["state"] == "ok"
+
+
+@pytest.mark.parametrize(("seed", "chat_only"), [(25, False), (58, False), (74, True)])
+def test_a_model_that_loops_on_one_text_whenever_it_is_disturbed_is_sound(seed, chat_only):
+    simulator = Simulator(Profile(unsure_share=0.03, ends_raw_prompts=chat_only), seed)
+
+    found = inspect(simulator, seed=seed)
+
+    looped = [each.situation for each in simulator.requests if len(set(each.tokens)) <= 4 < len(each.tokens)]
+    assert any(each.sampled for each in looped)
+    assert any(each.batched for each in looped)
+    assert any(each.prompt_tokens > 8000 for each in looped)
+    assert found.trouble == {}
+    assert found["output-corruption"]["state"] == "ok"

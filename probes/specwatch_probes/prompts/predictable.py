@@ -16,8 +16,10 @@ from specwatch_probes.prompts.patterns import PatternName, filler, make_pattern
 
 Condition = Literal["cold", "sampled", "warm", "batched", "long-context", "long-lived"]
 
-# Takes the sampling path, yet hardly ever leaves the pattern.
+# Takes the sampling path, yet seldom leaves the pattern.
 TEMPERATURE = 0.7
+# Takes it too, and leaves nothing to chance.
+STEADY_TEMPERATURE = 0.02
 BATCH_SIZE = 8
 # Room for a chat template, whose length is not known.
 _TEMPLATE_TOKENS = 160
@@ -63,10 +65,16 @@ async def run_cold(prober: Prober, text: Text) -> list[TextRun]:
 
 
 async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
+    run = await _sample(prober, text, TEMPERATURE)
+    if run.outcome == "loop":
+        run = _unless_chance(run, [await _sample(prober, text.form, STEADY_TEMPERATURE)])
+    return [run]
+
+
+async def _sample(prober: Prober, text: Text, temperature: float) -> TextRun:
     prepared = _prepare(prober, text)
     # No seed: a seeded request takes a path of its own through the sampler.
-    request = replace(prepared.request, temperature=TEMPERATURE)
-    return [await _send(prober, replace(prepared, request=request))]
+    return await _send(prober, replace(prepared, request=replace(prepared.request, temperature=temperature)))
 
 
 async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
@@ -75,7 +83,10 @@ async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
     replies = await prober.send_together([prepared.request for prepared in batch])
     runs = [_read(prober, prepared, sent) for prepared, sent in zip(batch, replies, strict=True)]
     # The drafter is known to do well only on the instance that was asked for.
-    return [run if row % 2 else replace(run, drafting=None) for row, run in enumerate(runs)]
+    return [
+        _unless_chance(run, runs[::2]) if row % 2 else replace(run, drafting=None)
+        for row, run in enumerate(runs)
+    ]
 
 
 async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens: int) -> list[TextRun]:
@@ -88,8 +99,9 @@ async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens:
     runs = [await _send(prober, padded)]
     # Corruption counts only when it repeats, and these repeats come cheaply from the cache.
     while runs[-1].outcome in CORRUPT and len(runs) < 3:
-        runs.append(await _send(prober, padded, expected_hit=length * 3 // 4))
-    return runs
+        other = await _with_another_instance(prober, padded)
+        runs.append(replace(await _send(prober, other, expected_hit=length * 3 // 4), drafting=None))
+    return [_unless_chance(run, runs[-1:]) for run in runs]
 
 
 async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[TextRun], Prepared | None]:
@@ -113,6 +125,12 @@ async def replay(prober: Prober, prepared: Prepared, *, read: bool) -> tuple[Tex
     """One that is not to be read asks for a single token, which is enough to keep it cached."""
     sent = await prober.send(prepared.request if read else replace(prepared.request, max_tokens=1))
     return _read(prober, prepared, sent) if read else None, sent.hit
+
+
+def _unless_chance(run: TextRun, other_instances: list[TextRun]) -> TextRun:
+    """A sound model can be unsure of one instance, and loop on it every time. A fault hits others too."""
+    spared = 2 * sum(other.kept_to_the_end for other in other_instances) > len(other_instances)
+    return replace(run, outcome="digressed", drafting=None) if run.outcome == "loop" and spared else run
 
 
 async def _send(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> TextRun:
@@ -152,6 +170,18 @@ async def _prepare_padded(prober: Prober, text: Text, length: int) -> Prepared:
         # Cut from the prose, keeping the model's start token.
         request = replace(prepared.request, prompt=tokens[:1] + tokens[1:][1 - length :])
     return replace(prepared, request=replace(request, salt=prober.fresh_salt()))
+
+
+async def _with_another_instance(prober: Prober, padded: Prepared) -> Prepared:
+    """After the same prose, and at the same length."""
+    other, request = _prepare(prober, padded.text.form, "\n\n"), padded.request
+    if padded.text.chat:
+        messages = (request.messages[0], other.request.messages[-1])
+        return replace(other, request=replace(request, messages=messages))
+    # Less the model's start token.
+    ending = (await prober.tokenize(str(other.request.prompt)))[1:]
+    assert isinstance(request.prompt, list)
+    return replace(other, request=replace(request, prompt=request.prompt[: -len(ending)] + ending))
 
 
 def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:

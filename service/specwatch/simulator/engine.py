@@ -82,7 +82,7 @@ class Engine:
         length, running = len(request.prompt), self._running() + 1
         situation = Situation(request.temperature > 0, running > 1, length)
         hit = self._cache.admit(request, self._faults_in(situation, now), now)
-        reply = language.write(request, profile, self._rng)
+        reply = language.write(request, profile, self._rng, batched=situation.batched)
         situation = situation._replace(cache_age=hit.age, prose=reply.style == "prose")
         faults = self._faults_in(situation, now)
         kinds, computed = set(map(type, faults)), length - hit.tokens

@@ -26,6 +26,7 @@ _SENTENCE = [
 ]
 _ORDINARY_TOKENS = range(END_THINK + 1, VOCABULARY_SIZE)
 [_SPACE] = encode(" ")
+_LONG_CONTEXT = 2048
 _SURE_MATCH = 16  # So many tokens that stood earlier in the prompt are a repeat, however long its period.
 
 
@@ -43,7 +44,7 @@ def fingerprint(prompt: Sequence[int]) -> int:
     return zlib.crc32(array("I", prompt))
 
 
-def write(request: Request, profile: Profile, chance: Random) -> Reply:
+def write(request: Request, profile: Profile, chance: Random, *, batched: bool = False) -> Reply:
     """The reply of a sound model. `chance` decides only what a real server would not repeat."""
     prompt, length = request.prompt, request.max_tokens
     sampled = request.temperature > 0
@@ -54,6 +55,9 @@ def write(request: Request, profile: Profile, chance: Random) -> Reply:
     if profile.ends_raw_prompts and TURN not in prompt and not request.min_tokens:
         return Reply([END, *(_prose(length - 1, rng) if request.ignore_eos else ())], "prose")
     if pattern := _count_on(prompt, length) or _repeat(prompt, length):
+        disturbed = request.temperature > 0.1 or batched or len(prompt) > _LONG_CONTEXT
+        if disturbed and fingerprint(pattern.tokens[:10]) < profile.unsure_share * 2**32:
+            return corrupt("loop", request, rng)
         if sampled and rng.random() < profile.digression_chance:
             turn = rng.randrange(length)
             return Reply(pattern.tokens[:turn] + _prose(length - turn, rng), pattern.style, turn)

@@ -63,6 +63,7 @@ class Profile:
     greedy_varies: bool = False  # Greedy prose parts ways between runs, as on a GPU.
     repeats_when_alone: bool = False  # A lone request's steps follow from its text, unless a fault is on.
     digression_chance: float = 0.0  # The chance that a sampled reply leaves its pattern for prose.
+    unsure_share: float = 0.0  # Of patterns: sampling, a batch or a long context tips it into a loop on them.
     thinking: bool = False  # Chat replies begin with reasoning, unless prefilled or told not to.
     ends_raw_prompts: bool = False  # A chat-tuned model that stops at once outside its template.
 
