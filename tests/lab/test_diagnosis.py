@@ -16,6 +16,7 @@ def shown(found):
     return found
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("fault", "condition"),
     [("draft-warm", "warm"), ("draft-batched", "batched"), ("draft-long", "long-context")],
@@ -31,6 +32,7 @@ def test_a_drafter_that_fails_only_sometimes(lab, fault, condition):
     assert condition in found["accept-conditional"]["summary"]
 
 
+@pytest.mark.exhaustive
 def test_a_drafter_that_fails_at_later_positions(lab):
     server = lab.start("draft")
     server.set_fault("draft-late")
@@ -54,9 +56,8 @@ def healthy_baseline(lab, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(
-    "run", [1, *(pytest.param(run, marks=pytest.mark.exhaustive) for run in range(2, 6))]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("run", range(1, 6))
 def test_a_healthy_server_agrees_with_its_own_baseline(lab, healthy_baseline, run):
     found = shown(check(paced(lab), "--baseline", healthy_baseline))
 
@@ -64,6 +65,7 @@ def test_a_healthy_server_agrees_with_its_own_baseline(lab, healthy_baseline, ru
     assert found["accept-regression"]["state"] == found["slowdown"]["state"] == "ok"
 
 
+@pytest.mark.exhaustive
 def test_a_small_loss_shows_against_the_baseline(lab, healthy_baseline):
     found = shown(check(paced(lab, "draft-weak"), "--baseline", healthy_baseline))
 

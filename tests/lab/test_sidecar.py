@@ -66,7 +66,8 @@ def test_it_shows_the_same_verdicts_as_check(lab, scenario, trouble, setting):
         assert settled(sidecar) == trouble
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(EXACT_FLAGS, marks=exhaustive)], ids=["plain", "exact"])
+@exhaustive
+@pytest.mark.parametrize("flags", [(), EXACT_FLAGS], ids=["plain", "exact"])
 def test_users_figures_leave_out_the_probes(lab, flags, tmp_path):
     server = lab.start("draft", *flags)
     (tmp_path / "config.yaml").write_text("probes_off: [fixed]")

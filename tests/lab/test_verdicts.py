@@ -43,7 +43,7 @@ def checked(lab, scenario, setting):
         ("draft", "ok"),
         ("ngram", "ok"),
         ("plain", "skipped"),
-        in_ci={"draft-misstrided-busy", "draft-busy", "ngram-busy", "plain-exact"},
+        in_ci={"draft-misstrided-busy", "draft-busy", "ngram-busy"},
     ),
 )
 def test_a_dead_drafter_is_told_from_a_live_one(lab, scenario, collapse, setting):
@@ -66,7 +66,7 @@ def test_a_dead_drafter_is_told_from_a_live_one(lab, scenario, collapse, setting
         ("lcm-13824-drop", 13824, 20736),
         ("hybrid-lcm", 1152, 576),
         ("hybrid-lcm-drop", 1152, 1728),
-        in_ci={"lcm-13824-busy", "hybrid-lcm-exact", "hybrid-lcm-drop-busy"},
+        in_ci={"hybrid-lcm-exact", "hybrid-lcm-drop-busy"},
     ),
 )
 def test_a_blown_up_grid_is_measured_and_priced(lab, scenario, alignment, lost, setting):
@@ -85,7 +85,7 @@ def test_a_blown_up_grid_is_measured_and_priced(lab, scenario, alignment, lost, 
         ("lcm-harmless", 384),
         ("hybrid", 384),
         ("hybrid-matched", 384),
-        in_ci={"lcm-fixed-busy", "lcm-harmless-busy", "hybrid-exact"},
+        in_ci={"lcm-harmless-busy", "hybrid-exact"},
     ),
 )
 def test_a_sound_grid_gives_no_finding(lab, scenario, alignment, setting):
