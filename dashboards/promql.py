@@ -1,7 +1,7 @@
 """Pieces of PromQL that rules and dashboards share."""
 
 from dashboards.settings import SERVER_LABELS
-from specwatch.checks.result import State
+from specwatch.model.result import State
 
 SERVER = ", ".join(SERVER_LABELS)
 

@@ -1,6 +1,6 @@
 """What an operator may want to change. Expressions and messages are both filled from it."""
 
-from specwatch.config.settings import Thresholds
+from specwatch.model.settings import Thresholds
 
 # Where docs/ can be read. Set it to a URL, and the runbooks become links.
 RUNBOOK_BASE = "docs"

@@ -10,38 +10,31 @@ from pathlib import Path
 import pytest
 
 from specwatch.checks.registry import CHECKS
-from specwatch.checks.result import CHECK_IDS, PROBE_KINDS
 from specwatch.cli import COMMANDS, main
-from specwatch.config.settings import Budgets, Thresholds
-from specwatch.web.exporter import HELP, PREFIX
+from specwatch.model.result import CHECK_IDS, PROBE_KINDS
+from specwatch.model.settings import Budgets, Thresholds
+from specwatch.serve.exporter import HELP, PREFIX
 
 ROOT = Path(__file__).parent.parent
 
-# A part may import only from the parts before it. The first few are data that all may share.
-LAYERS = (
-    "specwatch_probes",
-    "specwatch.checks.result",
-    "specwatch.reports.report",
-    "specwatch.config",
-    "specwatch.signatures",
-    "specwatch.layout",
-    "specwatch.planning",
-    "specwatch.checks",
-    "specwatch.reports",
-    "specwatch.inspection",
-    "specwatch.history",
-    "specwatch.monitoring",
-    "specwatch.pages",
-    "specwatch.web",
-    "specwatch.simulator",
-    "specwatch.cli",
-    "specwatch.__main__",
+# A package may import only from the floors below its own.
+FLOORS = (
+    {"specwatch_probes"},
+    {"model", "layout", "simulator"},
+    {"checks", "plan"},
+    {"engine", "history"},
+    {"config", "render"},
+    {"serve", "tune", "audit"},
+    {"api"},
+    {"cli", "__init__"},
+    {"__main__"},
 )
+FLOOR_OF = {package: number for number, floor in enumerate(FLOORS) for package in floor}
 
 
-def layer_of(module):
-    inside = [layer for layer in LAYERS if f"{module}.".startswith(f"{layer}.")]
-    return max(inside, key=len, default=None)
+def package_of(module):
+    top, _, rest = module.partition(".")
+    return rest.partition(".")[0] if top == "specwatch" else top if top in FLOOR_OF else None
 
 
 def imports():
@@ -53,27 +46,25 @@ def imports():
                 if isinstance(node, ast.ImportFrom | ast.Import):
                     stem = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                     yield from (
-                        (module, stem + each.name) for each in node.names if layer_of(stem + each.name)
+                        (module, stem + each.name) for each in node.names if package_of(stem + each.name)
                     )
 
 
 def test_imports_point_one_way():
-    backwards = [
-        pair for pair in imports() if LAYERS.index(layer_of(pair[0])) < LAYERS.index(layer_of(pair[1]))
-    ]
+    between = {(package_of(user), package_of(used)) for user, used in imports()}
 
-    assert backwards == []
+    assert {
+        (user, used) for user, used in between if user != used and FLOOR_OF[user] <= FLOOR_OF[used]
+    } == set()
 
 
 def test_the_simulator_shares_no_code_with_what_it_tests():
-    assert {layer_of(used) for user, used in imports() if layer_of(user) == "specwatch.simulator"} == {
-        "specwatch.simulator"
-    }
+    assert {package_of(used) for user, used in imports() if package_of(user) == "simulator"} == {"simulator"}
 
 
 @pytest.mark.parametrize("command", ["check", "plan", "serve"])
 def test_a_command_loads_only_what_it_uses(command):
-    script = f"import sys, specwatch.cli.{command}; print(*sys.modules)"
+    script = f"import sys, specwatch.cli.commands.{command}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
@@ -81,7 +72,7 @@ def test_a_command_loads_only_what_it_uses(command):
     unwanted = {"pandas", "torch"} | (
         set() if command == "serve" else {"fastapi", "pydantic", "httpx", "sqlite3"}
     )
-    assert f"specwatch.cli.{command}" in loaded
+    assert f"specwatch.cli.commands.{command}" in loaded
     assert unwanted.isdisjoint(loaded)
 
 

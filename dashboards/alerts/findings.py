@@ -3,7 +3,7 @@
 from dashboards import settings
 from dashboards.alerts.rule import PERCENT, THIS_SERVER, Group, Rule, Severity, alert, number, record
 from dashboards.promql import SERVER, in_state
-from specwatch.checks.result import CheckId
+from specwatch.model.result import CheckId
 
 _CONFIRMED = "server_check:specwatch_finding_severity:confirmed"
 _WAIVED = f"unless on ({SERVER}, check) specwatch_check_waived == 1"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dashboards.promql import SERVER, in_state, select
-from specwatch.checks.result import STATES
+from specwatch.model.result import STATES
 
 # From best to worst, with each one's colour. A verdict's number is its place here, so `max` finds the worst.
 VERDICTS = {

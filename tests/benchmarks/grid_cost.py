@@ -7,9 +7,9 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from specwatch.config.settings import ServerSettings
-from specwatch.inspection.journal import Journal
-from specwatch.inspection.one_shot import inspect_server
+from specwatch.engine.journal import Journal
+from specwatch.engine.one_shot import inspect_server
+from specwatch.model.settings import ServerSettings
 from specwatch.simulator import Group, Profile, Simulator, Steady
 from specwatch.simulator.grid import Grid
 from tests.benchmarks.ladder import plain_ladder

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from specwatch.config.settings import Budgets
+from specwatch.model.settings import Budgets
 from tests.benchmarks.commands import doctor_read_the_page
 from tests.benchmarks.mock_servers import mock_servers
 from tests.benchmarks.pages import BUSY

@@ -7,10 +7,10 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from specwatch.config.settings import ServerSettings
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
-from specwatch.monitoring.monitor import Monitor
+from specwatch.model.settings import ServerSettings
+from specwatch.serve.monitor import Monitor
 from specwatch_probes.client.http import HttpClient
 from tests.support.direct import DirectClient
 from tests.support.inspecting import ENDPOINT

@@ -1,6 +1,6 @@
 import pytest
 
-from specwatch.config.settings import Budgets
+from specwatch.model.settings import Budgets
 from specwatch.simulator import AcceptLoss, Profile, Simulator, Steady, WeakDrafter
 from tests.support.inspecting import SOUND_GROUPS, inspect
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from specwatch.config.settings import Budgets
+from specwatch.model.settings import Budgets
 from specwatch.simulator import AcceptLoss, Profile, Steady, WeakDrafter
 from specwatch_probes.errors import InputError
 from specwatch_probes.prompts.fixed import FixedPrompt

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from specwatch.config.settings import Budgets
+from specwatch.model.settings import Budgets
 from specwatch.simulator import Group, Profile, Realistic, Steady
 from specwatch.simulator.grid import Grid
 from tests.benchmarks.injections import BLOWUP

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from specwatch.cli import main
 from specwatch.config.prompts import load_prompts
-from specwatch.reports.files import load_report
+from specwatch.model.report_file import load_report
 from specwatch.simulator import Profile
 from specwatch_probes.errors import InputError
 from tests.support import logs

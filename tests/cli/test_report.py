@@ -14,7 +14,8 @@ from markdown_it import MarkdownIt
 from specwatch.cli import main
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
-from specwatch.reports.report import Measured, Report, Server, Verdict
+from specwatch.model.report import Measured, Report, Server
+from specwatch.model.result import Result
 from tests.support.histories import COLLAPSE, URL, Phase, hostile_phase, write_history
 
 END = datetime(2025, 3, 3, tzinfo=UTC).timestamp()
@@ -130,7 +131,7 @@ def test_a_formula_stays_text_in_csv(tmp_path, formula):
 
 @pytest.mark.parametrize("form", ["html", "markdown", "csv"])
 def test_a_server_that_was_never_reached_has_a_report_too(tmp_path, form):
-    verdict = Verdict("accept-collapse", "unknown", "The key was refused.")
+    verdict = Result("unknown", "The key was refused.", id="accept-collapse")
     history = ServerHistory(Database(tmp_path), "down")
     history.add_verdict(END, verdict, [])
     history.remember("report", Report(server=Server(), measured=Measured(), checks=[verdict]))

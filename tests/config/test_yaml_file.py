@@ -2,8 +2,8 @@ from datetime import date
 
 import pytest
 
-from specwatch.config.settings import Budgets, Waiver
 from specwatch.config.yaml_file import load_config
+from specwatch.model.settings import Budgets, Waiver
 from specwatch_probes.errors import InputError
 from tests.support.pages import AS_SAVED
 

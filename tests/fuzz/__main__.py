@@ -14,14 +14,12 @@ import atheris
 
 with atheris.instrument_imports(include=["specwatch", "specwatch_probes"]):
     # These would otherwise be loaded later, and go uninstrumented.
-    import_module("specwatch.cli.plan")
+    import_module("specwatch.cli.commands.plan")
     import_module("specwatch_probes.log.reader")
     from tests.fuzz.targets import SEEDS, model_config
 
 READERS = {reader.__name__: reader for reader in SEEDS}
-CONFIG_WORDS = re.findall(
-    r'"(\w+)"', Path(import_module("specwatch.planning.model_config").__file__).read_text()
-)
+CONFIG_WORDS = re.findall(r'"(\w+)"', Path(import_module("specwatch.plan.model_config").__file__).read_text())
 NUMBERS = (0, -1, 1, 2, 3, 4, 7, 64, 128, 512, 4096, 1 << 20, 1 << 70, 0.5, float("inf"), None, True)
 
 

@@ -5,10 +5,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from specwatch.checks.result import CHECK_IDS
-from specwatch.cli.terminal import render_report
-from specwatch.config.settings import ServerSettings
-from specwatch.inspection.one_shot import inspect_files
+from specwatch.engine.one_shot import inspect_files
+from specwatch.model.result import CHECK_IDS
+from specwatch.model.settings import ServerSettings
+from specwatch.render.terminal import render_report
 from specwatch_probes.attribution import attribute
 from specwatch_probes.client.stream import ReplyReader
 from specwatch_probes.errors import SpecwatchError

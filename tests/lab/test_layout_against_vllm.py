@@ -10,8 +10,8 @@ import pytest
 
 from specwatch.layout.launch import Launch
 from specwatch.layout.predict import predict
-from specwatch.planning.fields import Fields
-from specwatch.planning.model_config import read_model
+from specwatch.plan.fields import Fields
+from specwatch.plan.model_config import read_model
 from specwatch_probes.errors import InputError
 
 pytestmark = pytest.mark.lab

@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from random import Random
 
-from specwatch.checks.result import CHECK_IDS
+from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory, StoredBaseline
-from specwatch.inspection.journal import ProbeRecord
-from specwatch.reports.report import PREDICTABLE, Measured, Report, Server, Verdict
+from specwatch.model.report import PREDICTABLE, Measured, Report, Server
+from specwatch.model.result import CHECK_IDS, Result
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.prober import Cost
 
@@ -17,8 +17,7 @@ DAY = 86_400
 URL = "http://gpu-7.internal:8000"
 K, BLOCK = 12, 1536
 PROBE_LENGTHS = {PREDICTABLE: 10.9, "prose": 2.3, "code": 5.4, "structured": 6.5, "sampled-prose": 1.9}
-COLLAPSE = Verdict(
-    "accept-collapse",
+COLLAPSE = Result(
     "regressed",
     "The drafter fails: accept length 1.47 on predictable text.",
     {"accept_length": 1.47, "steps": 65},
@@ -27,6 +26,7 @@ COLLAPSE = Verdict(
     remedy="Scale the drafter's block with its page.",
     kind="every-position",
     severity=9.4,
+    id="accept-collapse",
 )
 
 
@@ -46,7 +46,7 @@ class Phase:
     users_accept_length: float = 4.2
     hit_rate: float = 0.8
     grid: int = BLOCK
-    finding: Verdict | None = None
+    finding: Result | None = None
     transcript: tuple[str, ...] = ("cold: counting, 96 tokens in 65 steps",)
 
     def accept_length(self, healthy):
@@ -76,8 +76,8 @@ def write_history(folder, days, phases=(), *, server=URL, end=None, seed=1):
 
 def _begin(history, at, phase, *, is_first):
     server = Server(URL, phase.model, phase.version, method="dflash", k=K)
-    checks = {each: Verdict(each, "ok", "Nothing is wrong.") for each in CHECK_IDS}
-    checks["crash"] = Verdict("crash", "skipped", "There is no log to read.")
+    checks = {each: Result("ok", "Nothing is wrong.", id=each) for each in CHECK_IDS}
+    checks["crash"] = Result("skipped", "There is no log to read.", id="crash")
     if phase.finding:
         checks[phase.finding.id] = phase.finding
     lengths = {name: phase.accept_length(length) for name, length in PROBE_LENGTHS.items()}
@@ -92,7 +92,7 @@ def _begin(history, at, phase, *, is_first):
     if phase.restart:
         history.add_start(at, at, server)
         for check in CHECK_IDS:
-            history.add_verdict(at, Verdict(check, "unknown", "Waiting for a probe."), [])
+            history.add_verdict(at, Result("unknown", "Waiting for a probe.", id=check), [])
     for verdict in report.checks:
         history.add_verdict(at + 15, verdict, phase.transcript if verdict is phase.finding else [])
     history.remember("report", report)
@@ -146,5 +146,5 @@ def _position_rates(accept_length):
 
 def hostile_phase(text):
     """A restart after which every word that comes from outside is `text`."""
-    verdict = Verdict("crash", "regressed", text, {"message": text}, text, text, text, text, 1.0)
+    verdict = Result("regressed", text, {"message": text}, text, text, text, text, 1.0, id="crash")
     return Phase(0.01, model=text, version=text, finding=verdict, transcript=(text,))

@@ -5,14 +5,14 @@ import json
 from contextlib import asynccontextmanager, suppress
 from random import Random
 
-from specwatch.checks.result import CHECK_IDS
-from specwatch.config.settings import ServerSettings
+from specwatch.engine.journal import Journal
+from specwatch.engine.one_shot import inspect_server
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
-from specwatch.inspection.journal import Journal
-from specwatch.inspection.one_shot import inspect_server
-from specwatch.monitoring.monitor import Monitor
-from specwatch.reports.files import save_report
+from specwatch.model.report_file import save_report
+from specwatch.model.result import CHECK_IDS
+from specwatch.model.settings import ServerSettings
+from specwatch.serve.monitor import Monitor
 from specwatch.simulator import Group, Profile, Simulator
 from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint

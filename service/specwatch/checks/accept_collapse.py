@@ -8,7 +8,7 @@ from typing import Any
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import Trial, cold_trials
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, accept_length_at
-from specwatch.checks.result import Need, Result, State, skipped
+from specwatch.model.result import Need, Result, State, skipped
 from specwatch_probes.log.facts import LoggedDrafting
 from specwatch_probes.metrics.counters import Counters
 

@@ -12,7 +12,7 @@ from specwatch.checks.reasoning.conditions import (
     survey,
 )
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, SURE, Score
-from specwatch.checks.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.prompts.predictable import Condition, TextRun
 

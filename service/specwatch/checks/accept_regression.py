@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, has_drafts, is_repeatable
-from specwatch.checks.result import Need, Result, State, skipped
+from specwatch.model.result import Need, Result, State, skipped
 from specwatch_probes.prompts.fixed import FixedRound
 
 MOST_ROUNDS = 16

@@ -5,7 +5,6 @@ from typing import Any
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import missing_grid
-from specwatch.checks.result import Need, Result, skipped
 from specwatch.layout.grid import (
     HARMLESS_ALIGNMENT,
     explain_blowup,
@@ -13,6 +12,7 @@ from specwatch.layout.grid import (
     predict_alignment,
     tokens_lost,
 )
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.alignment import Grid
 
 

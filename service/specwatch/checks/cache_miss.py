@@ -2,7 +2,7 @@
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import missing_grid, replay_was_faster
-from specwatch.checks.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.alignment import Grid
 from specwatch_probes.prompts.reuse import Reuse, Way
 

@@ -1,8 +1,8 @@
 """crash: the log holds one, or the version and flags are known to crash."""
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.result import Need, Result, State, skipped
-from specwatch.signatures import SIGNATURES, Signature, diagnose
+from specwatch.checks.signatures import SIGNATURES, Signature, diagnose
+from specwatch.model.result import Need, Result, State, skipped
 
 FIRST_RELEASE_WITHOUT_V0_CRASH = (0, 6, 4)
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
-from specwatch.checks.result import ProbeKind, Result
 from specwatch.checks.users import UsersTraffic
-from specwatch.config.settings import Thresholds
-from specwatch.reports.report import Report
+from specwatch.model.report import Report
+from specwatch.model.result import ProbeKind, Result
+from specwatch.model.settings import Thresholds
 from specwatch_probes.client.protocol import Model
 from specwatch_probes.log.facts import LogFacts
 from specwatch_probes.metrics.scrape import CacheConfig, Scrape

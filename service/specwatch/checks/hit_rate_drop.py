@@ -2,7 +2,7 @@
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import missing_grid
-from specwatch.checks.result import Need, Result, State, skipped
+from specwatch.model.result import Need, Result, State, skipped
 from specwatch_probes.metrics.counters import Counters
 
 RECENT_SECONDS = 300

@@ -3,7 +3,7 @@
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import any_followed_text, attempts_of, known_text
 from specwatch.checks.reasoning.conditions import condition_name, control_after, mostly_digressed, survey
-from specwatch.checks.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.continuation import CORRUPT
 from specwatch_probes.prompts.predictable import TextRun
 

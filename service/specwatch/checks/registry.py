@@ -15,7 +15,7 @@ from specwatch.checks import (
     slowdown,
 )
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.result import CheckId, Need, ProbeKind, Result
+from specwatch.model.result import CheckId, Need, ProbeKind, Result
 
 _TEXTS: tuple[ProbeKind, ...] = ("cold", "sampled", "batched", "warm", "long-lived", "long-context")
 

@@ -5,7 +5,7 @@ from math import log
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.change import AcceptChanges, Change, accept_changes, speed_changes
-from specwatch.checks.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.fixed import FixedRound
 
 # A first slow round may be a warm-up, and a second a neighbour's burst.

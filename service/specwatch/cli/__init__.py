@@ -3,28 +3,26 @@
 import io
 import sys
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import click
 
+from specwatch.cli import commands
 from specwatch_probes.errors import SpecwatchError
 from specwatch_probes.text import printable
 
-# Each is a module of this package that defines a click command of the same name.
-COMMANDS = ("check", "serve", "plan", "demo", "report", "baseline", "quarantine")
-
-# httpx imports its own command line, and with it rich and pygments, whenever they are installed.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+COMMANDS = [module.name for module in iter_modules(commands.__path__)]
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

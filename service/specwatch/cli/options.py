@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from specwatch.config.prompts import load_prompts
-from specwatch.config.settings import ServerSettings
+from specwatch.model.settings import ServerSettings
 from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.errors import InputError

@@ -5,8 +5,8 @@ from typing import Self
 
 import click
 
-from specwatch.checks.result import Need, ProbeKind
-from specwatch.inspection.journal import Journal, ProbeRecord
+from specwatch.engine.journal import Journal, ProbeRecord
+from specwatch.model.result import Need, ProbeKind
 from specwatch_probes.prober import Cost
 from specwatch_probes.text import printable
 

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from specwatch.config.files import read_text
-from specwatch.reports.report import PREDICTABLE
+from specwatch.model.report import PREDICTABLE
 from specwatch_probes.errors import InputError
+from specwatch_probes.files import read_text
 from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS, FixedPrompt
 
 MAX_PROMPTS = 32

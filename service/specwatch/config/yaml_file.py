@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
-from specwatch.checks.result import CheckId, ProbeKind
-from specwatch.config.files import read_text
 from specwatch.config.prompts import load_prompts
-from specwatch.config.settings import Budgets, ServerSettings, Thresholds, Waiver
+from specwatch.model.result import CHECK_IDS, ProbeKind
+from specwatch.model.settings import Budgets, ServerSettings, Thresholds, Waiver
 from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.errors import InputError
+from specwatch_probes.files import read_text
 
 MAX_SERVERS = 500
 MAX_CONFIG_CHARS = 256 << 10
@@ -55,7 +55,7 @@ class _Thresholds(_Section):
 
 
 class _Waiver(_Section):
-    check: CheckId
+    check: Annotated[str, StringConstraints(pattern=f"^({'|'.join(CHECK_IDS)})$")]
     reason: _Line
     until: date
     severity: Annotated[float, Field(ge=0)]

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from specwatch.checks.result import CheckId
 from specwatch.history.server_history import ServerHistory
-from specwatch.reports.report import Verdict
+from specwatch.model.result import CheckId, Result
 
 
 class Judgement(NamedTuple):
     at: float
-    verdict: Verdict
+    verdict: Result
     transcript: str
 
 
 @dataclass(slots=True)
 class Finding:
-    verdict: Verdict
+    verdict: Result
     transcript: Sequence[str]
     began: float | None = None
     ended: float | None = None
@@ -28,7 +27,7 @@ def read_judgements(history: ServerHistory, until: float) -> list[Judgement]:
     """Every change of verdict from the beginning, since a finding can be older than the period."""
     query = "SELECT at, verdict, transcript FROM verdicts WHERE server = ? AND at <= ? ORDER BY rowid"
     rows = history.database.read(query, history.server, until)
-    return [Judgement(at, Verdict(**json.loads(verdict)), transcript) for at, verdict, transcript in rows]
+    return [Judgement(at, Result(**json.loads(verdict)), transcript) for at, verdict, transcript in rows]
 
 
 def findings_since(judgements: Sequence[Judgement], since: float) -> list[Finding]:

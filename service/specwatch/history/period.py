@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from specwatch.history.server_history import ServerHistory
-from specwatch.reports.report import PREDICTABLE
+from specwatch.model.report import PREDICTABLE
 
 USERS_ACCEPT_LENGTH, USERS_HIT_RATE = "users_accept_length", "users_hit_rate"
 PROBE_PREFIX = "accept_length:"

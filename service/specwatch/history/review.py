@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from specwatch.checks.result import CHECK_IDS
 from specwatch.history.changes import Change, Course, course_of
 from specwatch.history.findings import Finding, Judgement, findings_since, read_judgements
 from specwatch.history.period import Period, read_period
 from specwatch.history.server_history import ServerHistory, StoredBaseline
-from specwatch.reports.files import parse_report
-from specwatch.reports.report import Measured, Report, Server
+from specwatch.model.report import Measured, Report, Server
+from specwatch.model.report_file import parse_report
+from specwatch.model.result import CHECK_IDS
 from specwatch_probes.metrics.counters import Counters
 
 RECENT_WINDOWS = 60

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal, NamedTuple
 
-from specwatch.checks.result import ProbeKind
+from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
-from specwatch.inspection.journal import ProbeRecord
-from specwatch.reports.files import parse_report
-from specwatch.reports.report import Report, Server, Verdict
+from specwatch.model.report import Report, Server
+from specwatch.model.report_file import parse_report
+from specwatch.model.result import ProbeKind, Result
 from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
 
@@ -48,7 +48,7 @@ class ServerHistory:
         for name, value in record.figures.items():
             self.database.add("figures", self.server, at, name, value)
 
-    def add_verdict(self, at: float, verdict: Verdict, transcript: Sequence[str]) -> None:
+    def add_verdict(self, at: float, verdict: Result, transcript: Sequence[str]) -> None:
         row = (at, verdict.id, verdict.state, json.dumps(asdict(verdict)), "\n".join(transcript))
         self.database.add("verdicts", self.server, *row)
 

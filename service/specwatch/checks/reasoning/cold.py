@@ -5,8 +5,8 @@ from typing import Literal
 
 from specwatch.checks.evidence import Attempt, Evidence
 from specwatch.checks.reasoning.score import LIKELY, SURE, Score
-from specwatch.checks.result import Need
-from specwatch.config.settings import Thresholds
+from specwatch.model.result import Need
+from specwatch.model.settings import Thresholds
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.prompts.patterns import PATTERNS, PatternName
 from specwatch_probes.prompts.predictable import Text

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from specwatch.checks.evidence import Attempt, Evidence
-from specwatch.checks.result import Need, Result
+from specwatch.model.result import Need, Result
 from specwatch_probes.prober import SMALL_PROMPT_TOKENS
 from specwatch_probes.prompts.predictable import Condition, Text, TextRun
 

@@ -1,7 +1,7 @@
 """When the hit grid can be measured, and what a search that found no hit shows."""
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.alignment import Grid
 
 

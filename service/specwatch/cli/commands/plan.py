@@ -1,0 +1,90 @@
+"""`specwatch plan`: the cache layout that vLLM will build, from config files alone."""
+
+import json
+from typing import Any
+
+import click
+
+from specwatch.layout.sizes import DTYPE_BYTES
+from specwatch.plan.fields import LARGEST
+from specwatch.plan.launch_line import reduce_launch_line
+from specwatch.plan.model_config import LONGEST_CONTEXT, STATE_DTYPES
+from specwatch.plan.render import render
+from specwatch.plan.report import build_report
+from specwatch.plan.settings import read_launch
+from specwatch_probes.errors import InputError
+
+SIZE = click.IntRange(1, LARGEST)
+JSON: dict[str, Any] = {"default": "{}", "metavar": "JSON"}
+
+
+class LaunchLineCommand(click.Command):
+    """Takes the flags that it knows from a whole `vllm serve` line."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        takes_value = {
+            name: not option.is_flag
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option)
+            for name in option.opts + option.secondary_opts
+        }
+        kept, ctx.meta["ignored_flags"] = reduce_launch_line(args, takes_value)
+        try:
+            return super().parse_args(ctx, kept)
+        except click.UsageError as error:
+            raise InputError(error.format_message()) from None
+
+
+@click.command(cls=LaunchLineCommand)
+@click.argument("target", required=False)
+@click.option("--model", help="TARGET, as a flag.")
+@click.option("--drafter", "--spec-model", help="The drafter, in any form that TARGET takes.")
+@click.option("--vllm-version", help="From 0.23. Default: the newest known for the platform.")
+@click.option("--platform", type=click.Choice(["cuda", "cpu", "ascend"]), default="cuda", show_default=True)
+@click.option(
+    "--prompt-tokens", type=click.IntRange(1, LONGEST_CONTEXT), help="Price the grid at this length."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--num-speculative-tokens", "--spec-tokens", type=click.IntRange(0, 1024))
+@click.option("--spec-method")
+@click.option("--speculative-config", "-sc", **JSON)
+@click.option("--tensor-parallel-size", "-tp", type=SIZE, default=1)
+@click.option("--dtype", type=click.Choice(["auto", *DTYPE_BYTES]), default="auto")
+@click.option("--kv-cache-dtype", default="auto")
+@click.option("--block-size", type=SIZE)
+@click.option("--mamba-block-size", type=SIZE)
+@click.option("--mamba-cache-dtype", type=click.Choice(STATE_DTYPES), default="auto")
+@click.option("--mamba-ssm-cache-dtype", type=click.Choice(STATE_DTYPES), default="auto")
+@click.option("--mamba-cache-mode", type=click.Choice(["none", "align", "all"]))
+@click.option("--prefix-match-unit", type=SIZE)
+@click.option("--attention-backend")
+@click.option("--attention-config", "-ac", **JSON)
+@click.option("--enable-prefix-caching/--no-enable-prefix-caching", default=None)
+@click.option("--disable-hybrid-kv-cache-manager", is_flag=True)
+@click.option("--max-model-len")
+@click.option("--kv-transfer-config", **JSON)
+@click.option("--hf-overrides", **JSON)
+@click.option("--revision")
+@click.pass_context
+def plan(
+    ctx: click.Context,
+    /,
+    target: str | None,
+    model: str | None,
+    prompt_tokens: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Predict vLLM's cache layout, or its crash, before a model is loaded.
+
+    TARGET is a config.json, a model folder or a Hugging Face name. The options without a description are
+    vLLM's own, and a whole `vllm serve` line can be pasted in.
+
+    Exit status: 0 for a sound layout, 1 for a crash or a blow-up, 2 for unusable or unsupported input.
+    """
+    target = target or model
+    if not target:
+        raise InputError("name a config.json, a model folder or a Hugging Face model, before any vLLM flags")
+    report = build_report(read_launch(target=target, **options), prompt_tokens, ctx.meta["ignored_flags"])
+    click.echo(json.dumps(report, indent=2) if as_json else render(report))
+    ctx.exit(0 if report["verdict"] == "sound" else 1)

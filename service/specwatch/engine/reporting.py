@@ -1,0 +1,123 @@
+"""Makes a report of the evidence and its results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from statistics import geometric_mean, median
+
+from specwatch.checks.evidence import Evidence
+from specwatch.layout.grid import tokens_lost
+from specwatch.model.report import PREDICTABLE, Measured, Probes, Report, Server
+from specwatch.model.result import CHECK_IDS, CheckId, Result
+from specwatch.model.settings import ServerSettings, Waiver
+from specwatch_probes.drafting import Drafting, pooled
+from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.prober import Cost
+from specwatch_probes.prompts.fixed import FixedRound
+from specwatch_probes.text import printable
+
+# A waived finding comes back when its severity has grown by more than its measurement wavers.
+WAIVER_SLACK = 1.15
+
+
+def build_report(
+    evidence: Evidence, results: Mapping[CheckId, Result], settings: ServerSettings, cost: Cost, now: float
+) -> Report:
+    return Report(
+        created=now,
+        server=describe_server(evidence, settings),
+        measured=_measured(evidence),
+        cost=replace(cost, seconds=round(cost.seconds, 3)),
+        probes=Probes(
+            evidence.followed_text, evidence.reuses[-1] if evidence.reuses else None, evidence.rounds
+        ),
+        checks=[
+            _verdict(each, results[each], settings.waivers, now) for each in CHECK_IDS if each in results
+        ],
+    )
+
+
+def describe_server(evidence: Evidence, settings: ServerSettings) -> Server:
+    scrape, model, log = evidence.scrape, evidence.model, evidence.log
+    return Server(
+        url=settings.endpoint.address.url if settings.endpoint else None,
+        model=(scrape and scrape.model) or (model and model.root) or log.model,
+        version=evidence.version,
+        weights=model.root if model else log.model,
+        method=log.method and printable(log.method, 40),
+        k=evidence.k,
+        speculates=evidence.speculates,
+        prefix_caching=evidence.prefix_caching,
+        engines=len(scrape.engines) if scrape else None,
+    )
+
+
+def _verdict(check_id: CheckId, result: Result, waivers: Sequence[Waiver], now: float) -> Result:
+    today = datetime.fromtimestamp(now, UTC).date()
+    covering = (
+        f"{waiver.reason} (until {waiver.until})"
+        for waiver in waivers
+        if waiver.check == check_id
+        and result.is_finding
+        and today <= waiver.until
+        and (result.severity or 0) <= waiver.severity * WAIVER_SLACK
+    )
+    return replace(result, id=check_id, waived=next(covering, None))
+
+
+def _measured(evidence: Evidence) -> Measured:
+    users = evidence.users.pooled
+    if (logged := evidence.log.drafting) and (not evidence.scrape or evidence.scrape.v0):
+        users = Counters(drafts=logged.drafts, accepted_by_position=logged.by_position)
+    predictable, grid = _predictable(evidence), evidence.grid
+    draftings = {PREDICTABLE: predictable, **_fixed_draftings(evidence.rounds)}
+    alignment = grid.alignment if grid else None
+    return Measured(
+        accept_length=evidence.accept_length,
+        position_rates=users.position_rates,
+        drafts=users.drafts or None,
+        hit_rate=evidence.hit_rate,
+        probe_accept_length={name: each.accept_length for name, each in draftings.items() if each},
+        probe_position_rates=[count / predictable.steps for count in predictable.by_position]
+        if predictable
+        else None,
+        probe_tokens_per_second=_tokens_per_second(evidence.rounds),
+        reported_block_size=evidence.cache.block_size
+        or (None if evidence.scrape else evidence.attention_block),
+        attention_block_size=evidence.attention_block,
+        scheduler_block_size=evidence.log.scheduler_block_size,
+        hit_alignment=alignment,
+        tokens_lost_per_request=tokens_lost(alignment, grid.drops_last_block) if grid and alignment else None,
+    )
+
+
+def _predictable(evidence: Evidence) -> Drafting | None:
+    """The best text of the worst engine."""
+    of_engines = []
+    for engine in evidence.engines:
+        runs = [run for attempt in evidence.attempts.get(("cold", engine), []) for run in attempt.runs]
+        of_texts = (
+            pooled(
+                [
+                    run.drafting
+                    for run in runs
+                    if run.text.form == text and run.outcome == "followed" and run.drafting
+                ]
+            )
+            for text in dict.fromkeys(run.text.form for run in runs)
+        )
+        of_engines.append(max(filter(None, of_texts), key=lambda each: each.accept_length, default=None))
+    return min(filter(None, of_engines), key=lambda each: each.accept_length, default=None)
+
+
+def _fixed_draftings(rounds: Sequence[FixedRound]) -> dict[str, Drafting | None]:
+    return {
+        name: pooled([run.drafting for each in rounds if (run := each.get(name)) and run.drafting])
+        for name in (rounds[-1] if rounds else ())
+    }
+
+
+def _tokens_per_second(rounds: Sequence[FixedRound]) -> float | None:
+    timed = ([run.seconds_per_token for run in each.values() if run.seconds_per_token] for each in rounds)
+    speeds = [1 / geometric_mean(seconds) for seconds in timed if seconds]
+    return median(speeds) if speeds else None

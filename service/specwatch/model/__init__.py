@@ -1,0 +1,1 @@
+"""Results, reports and settings: plain data that everything may import."""

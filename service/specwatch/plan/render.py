@@ -1,0 +1,76 @@
+"""The report as text. It needs no terminal library, whose import would double the command's time."""
+
+import textwrap
+from collections.abc import Iterable
+
+from specwatch.plan.report import Report
+
+WIDTH = 100
+
+
+def render(report: Report) -> str:
+    speculation = f"speculation by {report['method']}" if report["method"] else "no speculation"
+    caching = "on" if report["prefix_caching"] else "off"
+    lines = [
+        f"vLLM {report['vllm_version']} on {report['platform']}, {speculation}, prefix caching {caching}"
+    ]
+    lines += ["", f"Verdict: {_summary(report)}"]
+    for sentence in filter(None, (report["cause"], report["remedy"])):
+        lines += textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
+    lines += _table(report) + _figures(report)
+    lines += _section("Working", report["working"])
+    lines += _section("With a patch", (_cure(patch["description"], patch) for patch in report["patches"]))
+    if report["verdict"] != "sound":
+        cures = [_cure(_settings(alternative), alternative) for alternative in report["alternatives"]]
+        lines += _section("Without a patch, best first", cures or ["No nearby setting avoids this."])
+    ignored = [f"Ignored: {', '.join(report['ignored_flags'])}."] if report["ignored_flags"] else []
+    return "\n".join(lines + _section("Notes", report["notes"] + ignored))
+
+
+def _summary(outcome: Report) -> str:
+    if outcome["crash"]:
+        return f"crash ({outcome['crash']})"
+    if outcome["hit_alignment"] is None:
+        return f"starts with attention block {outcome['attention_block_size']}, and caches no prefixes"
+    return (
+        f"{outcome['verdict']}: hits land on multiples of {outcome['hit_alignment']}, "
+        f"and a request loses {outcome['tokens_lost_per_request']} tokens"
+    )
+
+
+def _table(report: Report) -> list[str]:
+    rows = [f"{'Cache':<26}{'Layers':>7}{'Block':>10}{'Page bytes':>13}{'Padding':>10}"]
+    for cache in report["caches"]:
+        padding = cache["padding_bytes"] / (cache["page_bytes"] - cache["padding_bytes"])
+        rows.append(
+            f"{cache['name']:<26}{cache['layers']:>7}{cache['block_size']:>10}"
+            f"{cache['page_bytes']:>13}{padding:>10.2%}"
+        )
+    return ["", *rows] if report["caches"] else []
+
+
+def _figures(report: Report) -> list[str]:
+    prompt = report["prompt_tokens"]
+    figures = {
+        "Attention block": report["attention_block_size"],
+        "Scheduler block": report["scheduler_block_size"],
+        f"Cached on a replay of {prompt} tokens": report["replay_hit_tokens"],
+        "Points of hit rate lost at that length": report["hit_rate_points_lost"],
+    }
+    lines = [f"{label}: {value}" for label, value in figures.items() if value is not None]
+    return ["", *lines] if lines else []
+
+
+def _settings(alternative: Report) -> str:
+    prices = f" ({'; '.join(alternative['prices'])})" if alternative["prices"] else ""
+    return " and ".join(alternative["changes"]) + prices
+
+
+def _cure(change: str, outcome: Report) -> str:
+    return " ".join([f"{change} -> {_summary(outcome)}.", *outcome["notes"]])
+
+
+def _section(title: str, items: Iterable[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(WIDTH, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+    lines = [line for item in items for line in wrapper.wrap(item)]
+    return ["", title, *lines] if lines else []

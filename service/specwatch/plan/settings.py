@@ -1,0 +1,142 @@
+"""Builds a Launch from the command's options and the configs that they name."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from specwatch.layout import versions
+from specwatch.layout.hits import EAGLE_METHODS
+from specwatch.layout.launch import Launch, UnsupportedError
+from specwatch.plan.fields import Fields
+from specwatch.plan.model_config import LONGEST_CONTEXT, read_model
+from specwatch.plan.sources import load_config
+from specwatch_probes.errors import InputError
+
+CACHELESS_METHODS = ("ngram", "ngram_gpu", "suffix", "medusa", "mlp_speculator")
+LENGTH_UNITS = {"": 1, "k": 10**3, "m": 10**6, "K": 1 << 10, "M": 1 << 20}
+
+
+def read_launch(
+    *,
+    target: str,
+    revision: str | None,
+    hf_overrides: str,
+    vllm_version: str | None,
+    max_model_len: str | None,
+    attention_backend: str | None,
+    attention_config: str,
+    kv_transfer_config: str,
+    speculative_config: str,
+    drafter: str | None,
+    spec_method: str | None,
+    num_speculative_tokens: int | None,
+    **as_given: Any,
+) -> Launch:
+    config = load_config(target, revision)
+    overrides = Fields.parse(hf_overrides, "--hf-overrides")
+    attention = Fields.parse(attention_config, "--attention-config")
+    for name in ("backend_per_kind", "hisparse_config"):
+        if attention.has(name):
+            raise UnsupportedError(f"{name} in --attention-config")
+    launch = Launch(
+        target=read_model(replace(config, values=_merged(config.values, overrides.values))),
+        version=_version(vllm_version, as_given["platform"]),
+        max_model_len=_length(max_model_len),
+        attention_backend=_backend(attention_backend or attention.text("backend")),
+        connectors=_connectors(Fields.parse(kv_transfer_config, "--kv-transfer-config")),
+        **as_given,
+    )
+    speculation = Fields.parse(speculative_config, "--speculative-config")
+    flags = {"model": drafter, "method": spec_method, "num_speculative_tokens": num_speculative_tokens}
+    speculation.values.update({name: value for name, value in flags.items() if value is not None})
+    return _with_speculation(launch, speculation) if speculation.values else launch
+
+
+def _merged(values: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    merged = values | overrides
+    for name, override in overrides.items():
+        if isinstance(override, dict) and isinstance(values.get(name), dict):
+            merged[name] = values[name] | override
+    return merged
+
+
+def _version(text: str | None, platform: str) -> versions.Version:
+    if text is None:
+        return versions.NEWEST_ASCEND if platform == "ascend" else versions.NEWEST
+    if match := re.match(r"v?(\d{1,3})\.(\d{1,3})(?!\d)", text):
+        return int(match[1]), int(match[2])
+    raise InputError("--vllm-version must look like 0.32 or 0.32.0")
+
+
+def _length(text: str | None) -> int | None:
+    if text in (None, "auto", "-1"):
+        return None
+    match = re.fullmatch(r"(\d{1,10}(?:\.\d+)?)([kKmM]?)", text or "")
+    length = round(float(match[1]) * LENGTH_UNITS[match[2]]) if match else 0
+    if not 1 <= length <= LONGEST_CONTEXT:
+        raise InputError(f"--max-model-len must be auto or up to {LONGEST_CONTEXT} tokens, like 32768 or 32K")
+    return length
+
+
+def _backend(name: str | None) -> str | None:
+    return name.upper() if name and name.lower() != "auto" else None
+
+
+def _connectors(transfer: Fields) -> tuple[str, ...]:
+    names = [transfer.text("kv_connector")]
+    extra = transfer.section("kv_connector_extra_config")
+    if names == ["MultiConnector"] and extra.has("connectors"):
+        names += [
+            Fields(inner, extra.source).text("kv_connector") for inner in extra.items("connectors", dict)
+        ]
+    return tuple(filter(None, names))
+
+
+def _with_speculation(launch: Launch, speculation: Fields) -> Launch:
+    name, method = speculation.text("model"), speculation.text("method")
+    if name in ("ngram", "[ngram]"):
+        method = "ngram"
+    if method is None and name is None:
+        method = "mtp" if launch.target.mtp_layers else "ngram"
+    if method and method.endswith("_mtp"):
+        method = "mtp"
+    if method not in (None, "draft_model", *EAGLE_METHODS, *CACHELESS_METHODS):
+        raise UnsupportedError(f"speculative method {method}")
+
+    drafter = None
+    if name and method not in CACHELESS_METHODS:
+        config = load_config(name, speculation.text("revision"))
+        method = method or _detect_method(config)
+        drafter = read_model(config)
+        if method == "mtp" and drafter == launch.target:
+            drafter = None
+    if drafter is None and method == "mtp" and not launch.target.mtp_layers:
+        raise InputError("method mtp needs num_nextn_predict_layers or mtp_num_hidden_layers in the config")
+    if drafter is None and method not in ("mtp", *CACHELESS_METHODS):
+        raise InputError(f"method {method} needs --drafter, or a model in --speculative-config")
+
+    draft_tokens = speculation.optional_number("num_speculative_tokens", least=0, most=1024)
+    if draft_tokens is None and launch.target.recurrent:
+        raise InputError("a mamba state grows with the draft length: pass --num-speculative-tokens")
+    if draft_tokens == 0:
+        if name:
+            raise speculation.error("num_speculative_tokens", "at least 1 with a drafter")
+        return launch
+    return replace(
+        launch,
+        drafter=drafter,
+        method=method,
+        draft_tokens=draft_tokens or 0,
+        draft_backend=_backend(speculation.text("attention_backend")),
+        draft_kv_cache_dtype=speculation.text("kv_cache_dtype"),
+        draft_tensor_parallel_size=speculation.optional_number("draft_tensor_parallel_size"),
+        disable_eagle_block_drop=speculation.switch("disable_eagle_block_drop"),
+        disable_lookahead_block_hashes=speculation.switch("disable_lookahead_block_hashes"),
+    )
+
+
+def _detect_method(config: Fields) -> str:
+    architectures = config.items("architectures", str) if config.has("architectures") else []
+    model_name = config.source.removesuffix("/config.json").rstrip("/").rpartition("/")[2]
+    hints = " ".join([config.text("speculators_model_type") or "", *architectures, model_name]).lower()
+    return next((name for name in ("dspark", "dflash", "eagle3", "eagle") if name in hints), "draft_model")

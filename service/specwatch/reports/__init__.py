@@ -1,1 +1,0 @@
-"""What an inspection found, as JSON that doubles as a baseline."""

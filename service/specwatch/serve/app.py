@@ -1,0 +1,78 @@
+"""The routes. All are GET, and none takes an address."""
+
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from specwatch.checks.comparison import with_comparison
+from specwatch.render.rendering import PAGE_POLICY
+from specwatch.serve.exporter import Exporter
+from specwatch.serve.fleet import Fleet
+from specwatch.serve.monitor import Monitor
+from specwatch.serve.status import DEFAULT_PERIOD, PERIODS, StatusPage
+
+_PAGE_HEADERS = {
+    "Content-Security-Policy": PAGE_POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
+    # The generated API pages load scripts from the internet.
+    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    exporter = Exporter(fleet)
+    page = StatusPage(fleet, simulated=simulated)
+
+    def named(server: str | None) -> Monitor | None:
+        return fleet.monitors.get(server or next(iter(fleet.monitors)))
+
+    # Its pages differ only in their query, so their links hold behind any path prefix.
+    @app.get("/")
+    async def status_page(server: str | None = None, period: str = DEFAULT_PERIOD) -> Response:
+        if server is None and len(fleet.monitors) > 1:
+            return HTMLResponse(page.overview(), headers=_PAGE_HEADERS)
+        monitor = named(server)
+        if monitor is None or period not in PERIODS:
+            return PlainTextResponse("There is no such server or period.\n", 404)
+        return HTMLResponse(await page.server(monitor, period), headers=_PAGE_HEADERS)
+
+    # These run on the event loop, so that they never see a monitor half updated.
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(exporter), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/api/status")
+    async def status() -> dict[str, Any]:
+        return {
+            "simulated": simulated,
+            "history_problem": fleet.database.problem,
+            "reload_problem": fleet.reload_problem,
+            "servers": [
+                {
+                    "name": name,
+                    "up": monitor.inspector.unreachable is None,
+                    "state": monitor.report.state,
+                    "report": asdict(with_comparison(monitor.report, monitor.inspector.evidence.baseline)),
+                }
+                for name, monitor in fleet.monitors.items()
+            ],
+        }
+
+    @app.get("/api/baseline")
+    async def baseline(server: str | None = None) -> Response:
+        monitor = named(server)
+        if monitor is None or monitor.memory.baseline is None:
+            return PlainTextResponse("There is no such server, or it has no baseline yet.\n", 404)
+        return Response(monitor.memory.baseline.report.to_json(), media_type="application/json")
+
+    # Neither depends on vLLM: a sidecar starts before it, and must not take its pod out of service.
+    @app.get("/-/healthy", response_class=PlainTextResponse)
+    @app.get("/-/ready", response_class=PlainTextResponse)
+    async def alive() -> str:
+        return "ok\n"
+
+    return app
