@@ -11,6 +11,8 @@ from pathlib import Path
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
+# What DFlash puts at the positions that it drafts: a special token that no text holds.
+MASK_TOKEN = 16
 
 COMMON = {
     "hidden_size": 128,
@@ -61,6 +63,22 @@ def drafter(heads, **changes):
     }
 
 
+def head(kv_heads, **changes):
+    """A drafter that reads the hidden states of `hybrid-deep`, and so has its width."""
+    return drafter(3, num_key_value_heads=kv_heads, **changes)
+
+
+def dflash_head(kv_heads, **changes):
+    return head(
+        kv_heads,
+        architectures=["DFlashDraftModel"],
+        model_type="qwen3",
+        num_attention_heads=6,
+        dflash_config={"mask_token_id": MASK_TOKEN, "target_layer_ids": [0, 2]},
+        **changes,
+    )
+
+
 MODELS = {
     "hybrid": hybrid(3),
     "drafter-matched": drafter(3),
@@ -68,6 +86,22 @@ MODELS = {
     "hybrid-wide": hybrid(9, head_dim=32),
     "drafter-window": drafter(4, head_dim=32, sliding_window=512, layer_types=["sliding_attention"]),
     "drafter-full": drafter(4, head_dim=32),
+    # Deep enough for the layers that EAGLE-3 and DFlash read, and with an MTP layer.
+    "hybrid-deep": hybrid(
+        3,
+        hidden_size=192,
+        num_hidden_layers=4,
+        layer_types=["linear_attention", "full_attention"] * 2,
+        num_nextn_predict_layers=1,
+    ),
+    "eagle-matched": head(3),
+    "eagle3-narrow": head(
+        1, architectures=["LlamaForCausalLMEagle3"], eagle_aux_hidden_state_layer_ids=[1, 2, 3]
+    ),
+    "dflash-wide": dflash_head(6),
+    "dflash-window": dflash_head(
+        2, use_sliding_window=True, sliding_window=512, layer_types=["sliding_attention"]
+    ),
 }
 
 

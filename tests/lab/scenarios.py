@@ -1,14 +1,16 @@
 """Each scenario's vLLM arguments, and the changes that `plugin/lab_faults.py` makes for it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.lab.models import LARGE, SMALL
 
 SPECULATION_METRICS = "--per-request-spec-decode-metrics=summary"
 EXACT_FLAGS = ("--enable-prompt-tokens-details", SPECULATION_METRICS)
+_SPECULATION = "--speculative-config="
 
-# What `LabServer.set_fault` can switch on while `draft` runs.
+# What `LabServer.set_fault` can switch on while a scenario with SWITCHES runs.
+SWITCHES = "switchable_draft_faults"
 DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak")
 
 
@@ -19,16 +21,30 @@ class Scenario:
 
     def with_flags(self, flags):
         """vLLM refuses to start with SPECULATION_METRICS when it does not speculate."""
-        speculates = any(argument.startswith("--speculative-config") for argument in self.arguments)
+        speculates = any(argument.startswith(_SPECULATION) for argument in self.arguments)
         return [*self.arguments, *(flag for flag in flags if speculates or flag != SPECULATION_METRICS)]
+
+    def with_k(self, k):
+        """The same with drafts of k tokens. 0 takes the drafter away, and None changes nothing."""
+        if k is None:
+            return self
+        *others, config = sorted(self.arguments, key=lambda argument: argument.startswith(_SPECULATION))
+        config = json.loads(config.removeprefix(_SPECULATION)) | {"num_speculative_tokens": k}
+        return replace(self, arguments=(*others, speculation(**config))) if k else Scenario(tuple(others))
 
 
 def speculation(**config):
-    return f"--speculative-config={json.dumps(config)}"
+    return _SPECULATION + json.dumps(config)
 
 
-def with_dummy_drafter(target, drafter, *changes):
-    config = speculation(method="draft_model", model=f"models/{drafter}", num_speculative_tokens=3)
+def with_trained_head(method, *changes, flags=()):
+    config = speculation(method=method, model=f"models/smol-{method}", num_speculative_tokens=4)
+    return Scenario((SMALL, *TEXT, *flags, config), ("mend_sampling", SWITCHES, *changes))
+
+
+def with_dummy_drafter(target, drafter, *changes, method="draft_model"):
+    model = {"model": f"models/{drafter}"} if drafter else {}
+    config = speculation(method=method, **model, num_speculative_tokens=3)
     return Scenario((*target, config), ("skip_mamba_copies", *changes))
 
 
@@ -45,17 +61,34 @@ NGRAM = (SMALL, *TEXT, speculation(method="ngram", num_speculative_tokens=4, pro
 DRAFT = (LARGE, *TEXT, speculation(method="draft_model", model=SMALL, num_speculative_tokens=4))
 HYBRID = ("models/hybrid", *DUMMY, "--block-size=128")
 WIDE = ("models/hybrid-wide", *DUMMY, "--block-size=1536")
+DEEP = ("models/hybrid-deep", *DUMMY, "--block-size=128")
+TWO_ENGINES = ("--data-parallel-size=2",)
 
 SCENARIOS = {
     "plain": Scenario((SMALL, *TEXT)),
     "ngram": Scenario(NGRAM, ("mend_sampling",)),
-    "draft": Scenario(DRAFT, ("mend_sampling", "switchable_draft_faults")),
+    "eagle3": with_trained_head("eagle3"),
+    "eagle3-misread": with_trained_head("eagle3", "pad_drafter_page", "misread"),
+    "eagle3-stock": replace(with_trained_head("eagle3"), changes=()),
+    "dflash": with_trained_head("dflash"),
+    "dflash-padded": with_trained_head("dflash", "pad_drafter_page"),
+    "dflash-misread": with_trained_head("dflash", "pad_drafter_page", "misread"),
+    "two-engines": with_trained_head("dflash", "pad_drafter_page", flags=TWO_ENGINES),
+    "two-engines-one-dead": with_trained_head(
+        "dflash", "pad_drafter_page", "misread_on_engine_1", flags=TWO_ENGINES
+    ),
+    "draft": Scenario(DRAFT, ("mend_sampling", SWITCHES)),
     "draft-misstrided": Scenario(DRAFT, ("mend_sampling", "misstride")),
     "draft-stock": Scenario(DRAFT),
     "hybrid": Scenario(HYBRID),
     "hybrid-matched": with_dummy_drafter(HYBRID, "drafter-matched"),
     "hybrid-lcm": with_dummy_drafter(HYBRID, "drafter-narrow"),
     "hybrid-lcm-drop": with_dummy_drafter(HYBRID, "drafter-narrow", "eagle_block_drop"),
+    "hybrid-mtp": with_dummy_drafter(DEEP, None, method="mtp"),
+    "hybrid-eagle": with_dummy_drafter(DEEP, "eagle-matched", method="eagle"),
+    "hybrid-eagle3-narrow": with_dummy_drafter(DEEP, "eagle3-narrow", method="eagle3"),
+    "hybrid-dflash-wide": with_dummy_drafter(DEEP, "dflash-wide", "fuse_dummy_dflash", method="dflash"),
+    "hybrid-dflash-window": with_dummy_drafter(DEEP, "dflash-window", "fuse_dummy_dflash", method="dflash"),
     "lcm-13824": with_dummy_drafter(WIDE, "drafter-window", "small_drafter_block"),
     "lcm-13824-drop": with_dummy_drafter(WIDE, "drafter-window", "small_drafter_block", "eagle_block_drop"),
     "lcm-fixed": with_dummy_drafter(WIDE, "drafter-window"),

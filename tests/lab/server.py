@@ -18,7 +18,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.lab.scenarios import DRAFT_FAULTS, SCENARIOS
+from tests.lab.scenarios import DRAFT_FAULTS, SCENARIOS, SWITCHES
 
 HERE = Path(__file__).resolve().parent
 START_SECONDS = 300
@@ -74,13 +74,14 @@ def take_lock():
 class LabServer:
     """One vLLM and its children. With no `log` it writes to this process's output."""
 
-    def __init__(self, scenario, flags, port, log=None):
+    def __init__(self, scenario, flags, port, log=None, k=None):
         if scenario not in SCENARIOS:
             raise LabError(f"There is no scenario {scenario!r}. Choose from: {', '.join(SCENARIOS)}")
-        self.scenario, self.flags, self.log = scenario, flags, log
+        self.scenario, self.flags, self.log, self.k = scenario, flags, log, k
+        self._setup = SCENARIOS[scenario].with_k(k)
         self._fault_file = lab_folder() / "fault"
         command = [installed_python(), "-P", HERE / "launch.py", "serve"]
-        command += SCENARIOS[scenario].with_flags(flags)
+        command += self._setup.with_flags(flags)
         # The server inherits the lock, so it lasts exactly as long as the server's processes do.
         with take_lock() as lock, log.open("w") if log else open(os.dup(1), "w") as output:
             self.port = unused_port(port)
@@ -103,14 +104,14 @@ class LabServer:
             **inherited,
             **ENVIRONMENT,
             "PYTHONDONTWRITEBYTECODE": "",
-            "LAB_CHANGES": ",".join(SCENARIOS[self.scenario].changes),
+            "LAB_CHANGES": ",".join(self._setup.changes),
             "LAB_FAULT_FILE": str(self._fault_file),
         }
 
     def set_fault(self, name, *, step_seconds=0.0):
-        """Switches one of DRAFT_FAULTS on, or none, and holds `draft` to that least time a step."""
-        if name and (self.scenario != "draft" or name not in DRAFT_FAULTS):
-            raise LabError(f"Only `draft` has faults to switch, and they are: {', '.join(DRAFT_FAULTS)}")
+        """Switches one of DRAFT_FAULTS on, or none, and holds each step to that least time."""
+        if name and (SWITCHES not in self._setup.changes or name not in DRAFT_FAULTS):
+            raise LabError(f"{self.scenario} has no fault {name!r} to switch on.")
         # Renamed into place, since the engine may read it at any moment.
         pending = self._fault_file.with_suffix(".pending")
         pending.write_text(json.dumps([name, step_seconds]))
@@ -154,18 +155,18 @@ class Lab:
         self._log_folder = log_folder
         self._server = None
 
-    def start(self, scenario, *flags, port=None):
+    def start(self, scenario, *flags, port=None, k=None):
         """A healthy server with no fault switched on. A reused one keeps its cache and its counters."""
         server = self._server
         if (
             server
-            and (server.scenario, server.flags) == (scenario, flags)
+            and (server.scenario, server.flags, server.k) == (scenario, flags, k)
             and port in (None, server.port)
             and server.is_healthy()
         ):
             server.set_fault(None)
             return server
-        server = self._launch(scenario, flags, port)
+        server = self._launch(scenario, flags, port, k)
         if not server.comes_up():
             self.stop()
             raise LabError(
@@ -187,10 +188,10 @@ class Lab:
             self._server.stop()
             self._server = None
 
-    def _launch(self, scenario, flags, port):
+    def _launch(self, scenario, flags, port, k=None):
         self.stop()
         log = Path(tempfile.mkdtemp(dir=self._log_folder)) / f"{scenario}.log"
-        self._server = LabServer(scenario, flags, port, log)
+        self._server = LabServer(scenario, flags, port, log, k)
         return self._server
 
 

@@ -24,6 +24,54 @@ def misstride():
     Proposer.initialize_attn_backend = initialize_with_wrong_stride
 
 
+def pad_drafter_page():
+    """Harmless alone: the drafter keeps a block of 16, and its page is padded to the target's."""
+    from vllm.v1.attention.backend import MultipleOf
+    from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend as Backend
+    from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner
+
+    specs_of = Runner.get_kv_cache_spec
+
+    def specs_with_padded_drafter(self):
+        specs = specs_of(self)
+        largest = max(spec.page_size_bytes for spec in specs.values())
+        return specs | {
+            layer: replace(specs[layer], block_size=16, page_size_padded=largest)
+            for layer in self.drafter._draft_attn_layer_names
+        }
+
+    Runner.get_kv_cache_spec = specs_with_padded_drafter
+    Backend.get_supported_kernel_block_sizes = staticmethod(lambda *args, **kwargs: [MultipleOf(16)])
+
+
+def misread():
+    """Fault: attention steps from block to block as if no page were padded. Writes stay right."""
+    from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackendImpl as Attention
+
+    forward = Attention.forward
+
+    def forward_without_padding(self, layer, query, key, value, cache, metadata, *args, **kwargs):
+        if metadata is not None:
+            cache = cache.as_strided(cache.shape, (cache[0].numel(), *cache.stride()[1:]))
+        return forward(self, layer, query, key, value, cache, metadata, *args, **kwargs)
+
+    Attention.forward = forward_without_padding
+
+
+def misread_on_engine_1():
+    """Fault: the same, on the second engine of a data-parallel server only."""
+    from vllm.v1.worker.cpu_model_runner import CPUModelRunner as Runner
+
+    load = Runner.load_model
+
+    def load_and_break(self, *args, **kwargs):
+        if self.parallel_config.data_parallel_index == 1:
+            misread()
+        load(self, *args, **kwargs)
+
+    Runner.load_model = load_and_break
+
+
 def switchable_draft_faults():
     """Faults: spoil drafts, or draw steps out, as LAB_FAULT_FILE says. Answers stay right."""
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner
@@ -134,6 +182,20 @@ def skip_mamba_copies():
 
     mamba_utils.precopy_mamba_align_fused_kernel = Skipped()
     mamba_utils.postprocess_mamba_fused_kernel = Skipped()
+
+
+def fuse_dummy_dflash():
+    """Repair: with dummy weights, DFlash fuses its KV weights only after the CPU backend has emptied them."""
+    from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader as Loader
+
+    load = Loader.load_weights
+
+    def load_and_fuse(self, model, *args, **kwargs):
+        load(self, model, *args, **kwargs)
+        if hasattr(model, "precompute_and_store_context_kv"):
+            model.model._build_fused_kv_buffers()
+
+    Loader.load_weights = load_and_fuse
 
 
 def register():
