@@ -56,6 +56,6 @@ def test_public_crashes_get_their_listed_names(samples):
 
 
 def test_the_runbook_lists_every_signature():
-    page = (Path(__file__).parents[1] / "docs/checks/crash.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/checks/crash.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \| (.*) \| (.*) \| (.*) \|$", page, re.MULTILINE)
     assert rows == [(row.id, row.versions, row.cause, row.remedy) for row in SIGNATURES.values()]

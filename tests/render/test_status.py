@@ -1,6 +1,8 @@
 import html
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
@@ -131,6 +133,7 @@ def test_neither_serve_nor_help_loads_pandas():
         "import sys, specwatch.cli.commands.serve, specwatch.cli.commands.report;"
         "print({'pandas', 'numpy'} & set(sys.modules))"
     )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_the_api_compares_a_server_with_its_baseline(tmp_path):
