@@ -52,6 +52,28 @@ CRASHES = {
     "device-memory": ("ValueError: 2 GiB on startup is less than desired GPU memory utilization", STEP),
     "out-of-memory": ("torch.OutOfMemoryError: CUDA out of memory.", STEP),
     "model-length": ("ValueError: User-specified max_model_len (9000) is greater than the derived one", STEP),
+    "hash-block": ("AssertionError: Each group's block_size must be divisible by hash_block_size.", STEP),
+    "batch-budget": (
+        "AssertionError: In align mode, block_size (2096) must be <= max_num_batched_tokens",
+        STEP,
+    ),
+    "retention-interval": ("ValueError: prefix_cache_retention_interval (100) must be a multiple", STEP),
+    "draft-length": ("ValueError: speculative_max_model_len=9000 cannot be larger than the draft's", STEP),
+    "draft-tokens": ("ValueError: num_speculative_tokens:3 must be divisible by n_predict=2", STEP),
+    "draft-cache-group": (
+        "AssertionError: All drafting layers should belong to the same kv cache group",
+        STEP,
+    ),
+    "draft-backend": ("AssertionError: The metadata of layer 3 does not have non-causal support", STEP),
+    "draft-unsupported": ("NotImplementedError: Unsupported speculative method: 'mtp'", STEP),
+    "draft-weights": (
+        "KeyError: 'fc.weight'",
+        ("vllm/models/acme_mtp.py", "load_weights", "p = params[name]"),
+    ),
+    "illegal-access": ("torch.AcceleratorError: CUDA error: an illegal memory access was encountered", STEP),
+    "worker-timeout": ("TimeoutError: RPC call to execute_model timed out.", STEP),
+    "grammar": ("AssertionError", ("vllm/v1/structured_output/__init__.py", "grammar_bitmask", "assert ok")),
+    "kv-connector": ("AssertionError", ("vllm/kv_connector/v1/offloading.py", "update", "assert held")),
     "other": ("ZeroDivisionError: division by zero", STEP),
 }
 
@@ -122,6 +144,18 @@ def throughput(hit_rate=41.5):
     return logged(line, process=API, module="loggers.py")
 
 
+def engine_status(generated, running=2, usage=3, engine=0):
+    line = f"Engine {engine:03}: Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: {generated} "
+    line += f"tokens/s, Running: {running} reqs, Waiting: 0 reqs, GPU KV cache usage: {usage}.0%"
+    return logged(line, process=API, module="loggers.py")
+
+
+def waiting():
+    return logged(
+        "No available shared memory broadcast block found in 60 seconds.", module="shm_broadcast.py"
+    )
+
+
 def window(drafts=100, by_position=(80, 60, 40), drafted=None, wording="current"):
     """`wording` is "current", "0.9", or "0.8.5", whose mean lacks the bonus token."""
     accepted, drafted = sum(by_position), drafted or drafts * len(by_position)
@@ -135,7 +169,8 @@ def window(drafts=100, by_position=(80, 60, 40), drafted=None, wording="current"
 
 def v0_totals(accepted, drafted, emitted, k=4):
     return [
-        f"INFO 03-04 05:06:07 metrics.py:16] Speculative metrics: Number of speculative tokens: {k}, "
+        f"INFO 03-04 05:06:07 metrics.py:16] Speculative metrics: "
+        f"Draft acceptance rate: {accepted / drafted:.3f}, Number of speculative tokens: {k}, "
         f"Number of accepted tokens: {accepted}, Number of draft tokens: {drafted}, "
         f"Number of emitted tokens: {emitted}."
     ]

@@ -4,18 +4,18 @@ import re
 from collections.abc import Callable
 
 from specwatch_probes.log.facts import Crash
-from specwatch_probes.log.lines import find
 from specwatch_probes.log.prefix import Line
-from specwatch_probes.log.redact import Redactor
-from specwatch_probes.log.statistics import UNQUOTED_TO_END
 from specwatch_probes.log.tracebacks import Assembler, Raised, Traceback
 
-# A line with one of these may announce, begin or continue a traceback.
-TRACEBACK_FRAGMENTS = (b"ERROR ", b"xception ", b"Traceback (most recent", b'File "', b"--- Logging error")
-SHUTDOWN_FRAGMENTS = (b"Shutting down", b"[shutdown] ", b"Application shutdown complete")
+# A line with one of these may announce or begin a traceback, or tell of a death or a shutdown.
+FRAGMENTS = (
+    *("ERROR", "CRITICAL", "xception ", "Traceback (most recent", 'File "', "--- Logging error"),
+    *("Shutting down", "[shutdown] ", "Application shutdown complete"),
+    *("Segmentation fault", "Segfault", "Fatal Python error", "Watchdog caught"),
+)
 _MAX_SUSPECTS = 64
-# Other processes go on logging while a traceback is written, for no more than this.
-_LONGEST_TRACEBACK_BYTES = 64 << 10
+# Lines of other processes that may come between two of a traceback.
+_LONGEST_INTERRUPTION = 50
 
 _FATAL_OPENINGS = (
     "EngineCore failed to start",
@@ -27,8 +27,12 @@ _FATAL_OPENINGS = (
     "MQLLMEngine is already dead",
     "Application startup failed",
 )
-_WORKER_DIED = " died unexpectedly"
-_FATAL = re.compile("|".join((*_FATAL_OPENINGS, rf"Worker proc \S+{_WORKER_DIED}")))
+_FATAL = re.compile("|".join((*_FATAL_OPENINGS, r"(?:Worker|Engine core) proc \S+ died unexpectedly")))
+# Native code dies with no traceback, and not through vLLM's logger.
+_NATIVE_DEATH = re.compile(
+    r"""[^'"\\]{0,200}?(Segmentation fault|Segfault encountered|Fatal Python error: """
+    r"|Watchdog caught collective operation timeout)"
+)
 _CAUGHT = re.compile(
     r"Exception (?:ignored|in (?:ASGI application|thread|callback))|--- Logging error|future: <|handle: <"
     r"|Invocation of \S+ method failed|Unexpected error pre-processing|Error preparing object to dump"
@@ -61,14 +65,7 @@ _INTERRUPT = re.compile(r"KeyboardInterrupt|SystemExit")
 _CANCELLED = re.compile(r"(?:\w+\.)*(?:CancelledError|ClientDisconnect|GeneratorExit)")
 _FAILED_IMPORT = re.compile(r"ImportError|ModuleNotFoundError")
 _STOPPING = re.compile(r"Shutting down(?: FastAPI|$)|\[shutdown\] .*(?:signal=SIG|shutdown triggered)")
-# What no later sign of life undoes.
-_LASTING_FRAGMENTS = SHUTDOWN_FRAGMENTS + tuple(
-    each.encode() for each in (*_FATAL_OPENINGS, _WORKER_DIED, *_DEAD_ENGINE_ERRORS, "KeyboardInterrupt")
-)
-
-_THROUGHPUT = b"Avg generation throughput: "
-_ENGINE_WORKS = re.compile(rb"(?:%b|Application startup complete)" % _THROUGHPUT + UNQUOTED_TO_END)
-_REQUEST_ANSWERED = re.compile(rb'HTTP/1\.[01]" [1-4]\d\d' + UNQUOTED_TO_END)
+_WORDLESS = re.compile(r"(?!AssertionError|NotImplementedError)[\w.]+$")
 
 
 def _is_certain(traceback: Traceback) -> bool:
@@ -78,7 +75,7 @@ def _is_certain(traceback: Traceback) -> bool:
     return any(_ENGINE_DEAD.search(raised.headline) for raised in traceback.chain)
 
 
-def _may_be_fatal(traceback: Traceback) -> bool:
+def _may_be_fatal(traceback: Traceback, excerpt: bool = False) -> bool:
     line, last = traceback.first_line, traceback.chain[-1]
     if line.level in ("DEBUG", "INFO", "WARNING") or _INTERRUPT.match(last.headline):
         return False
@@ -93,7 +90,10 @@ def _may_be_fatal(traceback: Traceback) -> bool:
     if line.module:
         # Whoever logged it had caught it. An excerpt may have lost the lines that would say otherwise.
         return traceback.headless and bool(last.frames) and "serving" not in line.module
-    return bool(last.frames) or not (traceback.headless and (line.process or traceback.announcement))
+    # Somebody who pastes one exception, among words of their own, means it.
+    return (
+        excerpt or bool(last.frames) or not (traceback.headless and (line.process or traceback.announcement))
+    )
 
 
 def _root(traceback: Traceback) -> Raised:
@@ -101,6 +101,13 @@ def _root(traceback: Traceback) -> Raised:
     root, *earlier = reversed(traceback.chain)
     for raised in earlier:
         if not (root.caused or _is_echo(root)) or _CANCELLED.match(raised.headline):
+            break
+        # A bare TimeoutError says less than the error that put it into words.
+        if (
+            _WORDLESS.match(raised.headline)
+            and ": " in root.headline
+            and not _ENGINE_DEAD.search(root.headline)
+        ):
             break
         root = raised
     return root
@@ -126,19 +133,21 @@ class Crashes:
         self._suspects: list[Traceback] = []
         # Stands in for the traceback when there is none, as after a kill by the kernel.
         self._last_words = ""
+        self._lines_since_traceback = _LONGEST_INTERRUPTION
 
     @property
     def engine_died(self) -> bool:
         return bool(self._last_words) or any(map(_is_certain, self._suspects))
 
     @property
-    def unfinished(self) -> bool:
-        """Whether some traceback still lacks its exception."""
-        return any(not suspect.chain[-1].message for suspect in self._suspects)
+    def listens(self) -> bool:
+        """Whether any line may matter: no fragment marks a frame's source or the exception."""
+        return self._lines_since_traceback < _LONGEST_INTERRUPTION
 
     def read(self, line: Line) -> Traceback | None:
         """The traceback that the line belongs to, if any."""
         traceback = self._assembler.read(line)
+        self._lines_since_traceback = 0 if traceback else self._lines_since_traceback + 1
         if traceback:
             self._follow(traceback)
         elif line.level == "INFO":
@@ -152,6 +161,8 @@ class Crashes:
             self._last_words = self._last_words or line.body.removesuffix(
                 "Traceback (most recent call last):"
             )
+        elif not (traceback or line.module or self.stopping) and (death := _NATIVE_DEATH.match(line.body)):
+            self._last_words = self._last_words or line.body[death.start(1) :]
         return traceback
 
     def is_of_next_start(self, traceback: Traceback) -> bool:
@@ -169,30 +180,18 @@ class Crashes:
         successor._follow(traceback)
         return successor
 
-    def survives_until(self, block: bytes) -> int:
-        """How much of the block holds only tracebacks that the server is seen to outlive further on."""
-        last_life = block.rfind(_THROUGHPUT)
-        end = block.rfind(_THROUGHPUT, 0, max(last_life - _LONGEST_TRACEBACK_BYTES, 0))
-        if end < 0 or not _ENGINE_WORKS.match(block, last_life):
-            return 0
-        ending = self.stopping or self._exited or self.engine_died
-        return 0 if ending or any(find(fragment, block) >= 0 for fragment in _LASTING_FRAGMENTS) else end
-
-    def look_for_life(self, block: bytes) -> None:
-        """Drop the tracebacks that these later lines prove the server to have survived."""
-        if self._suspects and not self.engine_died:
-            if _ENGINE_WORKS.search(block):
-                self.survived()
-            elif _REQUEST_ANSWERED.search(block):
-                # The API server answers for a moment longer than its engine lives.
-                self._clear(lambda suspect: suspect.first_line.module not in _ENGINE_MODULES)
+    def answered(self) -> None:
+        # The API server answers for a moment longer than its engine lives.
+        if self._suspects:
+            self._clear(lambda suspect: suspect.first_line.module not in _ENGINE_MODULES)
 
     def survived(self) -> None:
         self._clear(lambda suspect: True)
 
-    def crash(self, redactor: Redactor) -> Crash | None:
-        fatal = min(filter(_may_be_fatal, self._suspects), key=_distance_from_cause, default=None)
-        last_words = redactor.clean(self._last_words).strip()
+    def crash(self, clean: Callable[..., str], excerpt: bool) -> Crash | None:
+        possible = (suspect for suspect in self._suspects if _may_be_fatal(suspect, excerpt))
+        fatal = min(possible, key=_distance_from_cause, default=None)
+        last_words = clean(self._last_words).strip()
         if not fatal:
             interrupted = any(_INTERRUPT.match(suspect.chain[-1].headline) for suspect in self._suspects)
             return Crash(last_words, (), last_words) if last_words and not interrupted else None
@@ -200,9 +199,9 @@ class Crashes:
         # pydantic and torch say what is wrong only on the second line.
         introduces = root.headline.endswith(":") or "validation error" in root.headline
         return Crash(
-            message=redactor.clean(" ".join(root.message[: 3 if introduces else 1])),
-            frames=tuple(redactor.clean(frame, 200) for frame in root.frames),
-            text="\n".join(map(redactor.clean, root.lines)),
+            message=clean(" ".join(root.message[: 3 if introduces else 1])),
+            frames=tuple(clean(frame, 200) for frame in root.frames),
+            text="\n".join(map(clean, root.lines)),
         )
 
     def _follow(self, traceback: Traceback) -> None:

@@ -1,10 +1,12 @@
 """What a log says about the last start of a vLLM server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class LoggedDrafting:
+class LoggedDrafting(NamedTuple):
     """Drafts pooled over statistics lines."""
 
     # Verification steps. No line states them, so they are worked out from the logged rates.
@@ -16,6 +18,8 @@ class LoggedDrafting:
     by_position: tuple[int, ...] = ()
     # Tokens that reached the output. Only V0 logs them.
     emitted: int | None = None
+    # False when a paste lacked the counts. The rates are then true, and the counts only weigh them.
+    counted: bool = True
 
     @property
     def accept_length(self) -> float:
@@ -23,6 +27,29 @@ class LoggedDrafting:
         if self.emitted is not None:
             return self.emitted / self.drafts
         return 1 + self.accepted / self.drafts
+
+    def plus(self, other: "LoggedDrafting") -> "LoggedDrafting":
+        if not self.drafts:
+            return other
+        return LoggedDrafting(
+            self.drafts + other.drafts,
+            self.drafted + other.drafted,
+            self.accepted + other.accepted,
+            # Empty if either side lacks them.
+            tuple(map(add, self.by_position, other.by_position)),
+            None if other.emitted is None else (self.emitted or 0) + other.emitted,
+            self.counted and other.counted,
+        )
+
+
+class Stall(NamedTuple):
+    """The log ends with the engine making no progress."""
+
+    seconds: int
+    # False during a start, when compiling and loading can take that long.
+    serving: bool
+    # vLLM says that it waits for one of its processes. Otherwise running requests just get no tokens.
+    waits_for_worker: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,11 +69,23 @@ class LogFacts:
     """A field is None when the log does not say."""
 
     version: str | None = None
+    # The oldest release that writes these lines. A fork or a nightly may state a lower version.
+    least_release: tuple[int, int, int] | None = None
     model: str | None = None
     v0_engine: bool | None = None
     speculates: bool | None = None
     method: str | None = None
     k: int | None = None
+    drafter: str | None = None
+    # The longest context of the target, and the longest for which the drafter proposes.
+    max_length: int | None = None
+    drafter_max_length: int | None = None
+    quantization: str | None = None
+    kv_cache_dtype: str | None = None
+    enforce_eager: bool | None = None
+    # vLLM's CUDA graph mode, such as FULL_AND_PIECEWISE, after any fall-back.
+    graph_mode: str | None = None
+    attention_backend: str | None = None
     prefix_caching: bool | None = None
     chunked_prefill: bool | None = None
     max_batched_tokens: int | None = None
@@ -65,14 +104,23 @@ class LogFacts:
     # Local hits only, from 0 to 1.
     last_hit_rate: float | None = None
     drafting: LoggedDrafting | None = None
-    recent_drafting: LoggedDrafting | None = None
+    # The last windows of each data-parallel engine, oldest first.
+    latest_windows: dict[int, tuple[LoggedDrafting, ...]] = field(default_factory=dict)
     # A window is one statistics line with drafts in it; its value is its accept length.
     windows: int | None = None
     window_min: float | None = None
     window_max: float | None = None
     window_last: float | None = None
+    # The highest of a window with enough drafts to show that the drafter once worked.
+    best_accept_length: float | None = None
 
     crash: Crash | None = None
+    stall: Stall | None = None
     starts: int | None = None
     # Whether any line looked like vLLM's or like a traceback.
     recognised: bool = False
+
+    @property
+    def recent_drafting(self) -> LoggedDrafting | None:
+        windows = [window for each in self.latest_windows.values() for window in each]
+        return reduce(LoggedDrafting.plus, windows) if windows else None

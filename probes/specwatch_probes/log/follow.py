@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from specwatch_probes.errors import InputError
 from specwatch_probes.log.facts import LogFacts
-from specwatch_probes.log.reader import CHUNK_BYTES, LogScanner
+from specwatch_probes.log.reader import CHUNK_BYTES, LogScanner, Redact, recognised
 
 _REMEMBERED_BYTES = 1024
 
@@ -16,24 +16,22 @@ _REMEMBERED_BYTES = 1024
 class LogFollower:
     """Holds the file open, so that the lines written just before a rename are not lost."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], redact: Redact | None = None) -> None:
+        self._path, self._redact = Path(path), redact
         self._scanner = LogScanner()
         self._file: BinaryIO | None = None
         self._last_read = b""
 
-    def poll(self) -> LogFacts | None:
-        """The facts so far, or None while the file does not exist. Call it from one thread at a time."""
+    def poll(self) -> LogFacts:
+        """The facts so far. After an `InputError` it can be called again, from one thread at a time."""
         try:
             self._catch_up()
-        except FileNotFoundError:
-            return None
         except OSError as error:
             raise InputError(f"cannot read the log {self._path}: {error.strerror}") from error
         # The last line may still be growing, so it is read into a copy.
         snapshot = deepcopy(self._scanner)
         snapshot.end_file()
-        return snapshot.facts()
+        return recognised(snapshot.facts(self._redact), self._path)
 
     def close(self) -> None:
         if self._file:
@@ -42,6 +40,9 @@ class LogFollower:
     def _catch_up(self) -> None:
         if self._file:
             self._read_new(self._file)
+            # Rotation leaves the name free for a moment.
+            if not self._path.exists() and os.fstat(self._file.fileno()).st_nlink:
+                return
         named = self._path.stat()
         if not stat.S_ISREG(named.st_mode):
             raise InputError(f"cannot follow the log {self._path}: it is not a regular file")
@@ -68,4 +69,10 @@ class LogFollower:
         size = os.fstat(file.fileno()).st_size
         while file.tell() < size and (chunk := file.read(CHUNK_BYTES)):
             self._last_read = (self._last_read + chunk[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
-            self._scanner.feed(chunk)
+            try:
+                self._scanner.feed(chunk)
+            except InputError:
+                if file.tell() == len(chunk):
+                    # The file is refused for how it begins, so the next poll must meet that again.
+                    self._begin_file(file)
+                raise

@@ -1,8 +1,8 @@
-"""Turns chunks of a log file into blocks of whole, plain lines."""
+"""Turns chunks of a log file into whole, plain lines."""
 
 import json
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from typing import Any
 
 from specwatch_probes.errors import InputError
@@ -10,6 +10,12 @@ from specwatch_probes.errors import InputError
 # A logged prompt of a million tokens, with their ids, is about 12 MiB.
 MAX_LINE_BYTES = 32 << 20
 
+_UNREADABLE = {
+    b"\x1f\x8b": "is compressed with gzip: unpack it, as with `zcat`",
+    b"\x28\xb5\x2f\xfd": "is compressed with zstd: unpack it, as with `zstdcat`",
+    b"PK\x03\x04": "is a zip archive: unpack it",
+    **dict.fromkeys((BOM_UTF16_LE, BOM_UTF16_BE), "is UTF-16 text: convert it, as with `iconv -f UTF-16`"),
+}
 _TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 # With the blank lines that CRLF leaves between them, which would cut a line that spans two records.
 _JSON_LINES = re.compile(rb'^\n?(?:\{".*\n++)++', re.MULTILINE)
@@ -49,21 +55,24 @@ class Lines:
         self._written = _Buffer()
         self._at_start = True
 
-    def feed(self, chunk: bytes) -> bytes:
+    def feed(self, chunk: bytes) -> list[str]:
         if self._at_start and not self._stored.pending:
             # Truncating a file under a writer that does not append leaves a hole of zeros.
             chunk = chunk.lstrip(b"\0")
+            for signature, reason in _UNREADABLE.items():
+                if chunk.startswith(signature):
+                    raise InputError(f"the log {reason}")
         block = self._stored.whole_lines(chunk)
         # It may be the second half of a CRLF between two JSON records.
         if block.isspace():
-            return b""
+            return []
         if block and self._at_start:
             block, self._at_start = block.removeprefix(BOM_UTF8), False
         if b"{" in block and b'{"' in block:
             block = _JSON_LINES.sub(lambda lines: _unwrap(*filter(None, lines[0].split(b"\n"))), block)
         return _plain(self._written.whole_lines(block))
 
-    def rest(self) -> bytes:
+    def rest(self) -> list[str]:
         """What stands after the last line end of the file. It may be cut anywhere."""
         last = bytes(self._stored.pending).removeprefix(BOM_UTF8)
         if last.startswith(b'{"'):
@@ -71,17 +80,13 @@ class Lines:
         return _plain(bytes(self._written.pending) + last)
 
 
-def find(fragment: bytes, block: bytes, start: int = 0) -> int:
-    """Several times faster than a regex."""
-    # Looking for one byte is faster still, and routine lines lack a letter of most fragments.
-    return block.find(fragment, start) if all(map(block.__contains__, fragment)) else -1
-
-
-def _plain(block: bytes) -> bytes:
+def _plain(block: bytes) -> list[str]:
     # A log copied from a web page has no-break spaces. Each test for one byte saves a slower pass.
     if b"\xa0" in block:
         block = block.replace(b"\xc2\xa0", b" ")
-    return _TERMINAL_CODE.sub(b"", block) if b"\x1b" in block else block
+    if b"\x1b" in block:
+        block = _TERMINAL_CODE.sub(b"", block)
+    return block.decode(errors="replace").split("\n")
 
 
 def _unwrap(*lines: bytes) -> bytes:
@@ -101,5 +106,6 @@ def _as_logged(record: dict[str, Any]) -> str:
     # Only the level, the process and the module are ever read from a header.
     header = f"(Process pid={record.get('process', 0)}) {record.get('levelname', 'INFO')} "
     header += f"01-01 00:00:00 [{module}.py:0] "
-    text = f"{record.get('message', '')}\n{record.get('exc_info', '')}" if module else ""
-    return "".join(f"{header[:200]}{part}\n" for part in text.split("\n") if part)
+    text = f"{record.get('message', '')}\n{record.get('exc_info', '')}"
+    # A collector's record has no logger's name, and its message is the line as it was written.
+    return "".join(f"{header[:200] if module else ''}{part}\n" for part in text.split("\n") if part)

@@ -17,7 +17,9 @@ _COLLECTOR = "|".join(
 # Anything else may stand before a tag or a header, but no quote: logged prompts are always quoted.
 _UNKNOWN = r"""[^'"\\]{0,200}?"""
 _TAG = r"\([\w:.-]+ pid=\d+(?:, ip=[^)]*)?\)"
-_HEADER = rf"(?P<level>{_LEVEL}) \d\d-\d\d {_CLOCK} \[?(?P<module>[\w./-]+):\d+\]"
+_TIME = rf"(?:\d{{4}}[-/])?\d\d[-/]\d\d[ T]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
+# Forks and logging configs add a year, or put the time first.
+_HEADER = rf"(?P<level>{_LEVEL})\]? +(?:\[?{_TIME}\]? +)?\[?(?P<module>[\w./-]+\.(?:py|rs)):\d+(?:\]:?|:)"
 _PREFIX = re.compile(
     rf"(?:(?:{_COLLECTOR})(?: |$)){{0,3}}"
     rf"(?:{_UNKNOWN}(?:(?P<process>{_TAG}) ?)+)?"
@@ -25,6 +27,8 @@ _PREFIX = re.compile(
     rf"(?:{_UNKNOWN}{_HEADER} ?|(?P<uvicorn_level>{_LEVEL}): *)?"
 )
 _RAY_REPEATS = " [repeated "
+_IN_TRACEBACK = re.compile(r"""([^'"\\]{1,200}?) ?(?:Traceback \(most recent|(?:  )?File "[^"]+", line \d)""")
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
 class Line(NamedTuple):
@@ -40,12 +44,47 @@ class Line(NamedTuple):
 
 
 def split_prefix(text: str) -> Line:
+    return _split(text)[0]
+
+
+def _split(text: str) -> tuple[Line, str]:
     prefix = _PREFIX.match(text)
     assert prefix, "every part of the prefix is optional"
-    return Line(
+    line = Line(
         process=(prefix["process"] or prefix["rank"] or "")[:200],
         service=(prefix["service"] or "")[:200],
         level=prefix["level"] or prefix["uvicorn_level"] or "",
         module=(prefix["module"] or "").rpartition("/")[2][:200],
-        body=text[prefix.end() :].partition(_RAY_REPEATS)[0].rstrip(),
+        body=_body(text, prefix.end()),
     )
+    return line, prefix[0]
+
+
+def _body(text: str, start: int) -> str:
+    return text[start:].partition(_RAY_REPEATS)[0].rstrip()
+
+
+class Prefixes:
+    """Also learns a prefix of any other format, from what stands before the lines of a traceback."""
+
+    def __init__(self) -> None:
+        self._shape = ""
+        self._header = ""
+        self._last = Line("", "", "", "", "")
+
+    def split(self, text: str) -> Line:
+        # The lines of one message repeat its header.
+        if self._header and text.startswith(self._header):
+            return Line(*self._last[:4], _body(text, len(self._header)))
+        line, prefix = _split(text)
+        if line.module:
+            self._header, self._last = prefix if line.body else "", line
+            return line
+        if (found := _IN_TRACEBACK.match(line.body)) and found[1].strip(" |+") and "Group" not in found[1]:
+            self._shape = found[1].translate(_DIGITS_ALIKE)
+        if self._shape and line.body[: len(self._shape)].translate(_DIGITS_ALIKE) == self._shape:
+            unknown, body = line.body[: len(self._shape)], line.body[len(self._shape) :].removeprefix(" ")
+            # Whoever logs a traceback at these levels has survived it.
+            level = re.search("DEBUG|INFO|WARNING", unknown)
+            return line._replace(body=body, level=level[0], module="?") if level else line._replace(body=body)
+        return line

@@ -1,145 +1,156 @@
-"""Reads a vLLM log of any size in constant memory."""
+"""Reads a vLLM log of any size, line by line, in constant memory."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import BinaryIO
 
+from specwatch_probes.errors import InputError
+from specwatch_probes.files import open_bytes
 from specwatch_probes.log import crashes, startup
 from specwatch_probes.log.facts import LogFacts
-from specwatch_probes.log.lines import Lines, find
-from specwatch_probes.log.prefix import Line, split_prefix
+from specwatch_probes.log.lines import Lines
+from specwatch_probes.log.prefix import Line, Prefixes
 from specwatch_probes.log.redact import Redactor
 from specwatch_probes.log.statistics import Statistics
+from specwatch_probes.log.throughput import Throughput
+from specwatch_probes.log.wrapping import Unwrapper
 
 CHUNK_BYTES = 1 << 20
+# Hides the secrets that the caller knows of.
+Redact = Callable[[str], str]
 
-# No fragment marks a frame's source or the exception, so lines are read singly for a while.
-_LINES_AFTER_FRAME = 50
-_LINES_AFTER_EXCEPTION = 8
-_VLLM_LINE = re.compile(rb"\.py:\d+\] |\((?:APIServer|EngineCore)\w* pid=\d+\)")
+_SIGNS_OF_VLLM = re.compile(r"\.py:\d+\] |\((?:APIServer|EngineCore|RustFrontend)\w* pid=\d+\)")
 _USERS_TEXT = re.compile(r"Received request |Request .{1,300}? (?:details|JSON body): |Generated response ")
+# In a logged prompt, the same words would be followed by an escape or by the closing quote.
+_ANSWERED = re.compile(r""" HTTP/1\.[01]" [1-4]\d\d[^'"\\]*+$""")
+_QUOTE = re.compile(r"""['"\\]""")
+_READY = "Application startup complete"
+_WAITING = "No available shared memory"
+_FRAGMENTS = (*startup.FRAGMENTS, *crashes.FRAGMENTS, _READY, _WAITING)
 
 
-def read_log(stream: BinaryIO) -> LogFacts:
+def read_log_file(path: Path, redact: Redact | None = None) -> LogFacts:
+    with open_bytes(path, "log") as stream:
+        return recognised(read_log(stream, redact), path)
+
+
+def read_log(stream: BinaryIO, redact: Redact | None = None) -> LogFacts:
     scanner = LogScanner()
     while chunk := stream.read(CHUNK_BYTES):
         scanner.feed(chunk)
     scanner.end_file()
-    return scanner.facts()
+    return scanner.facts(redact)
+
+
+def recognised(facts: LogFacts, path: Path) -> LogFacts:
+    if not facts.recognised:
+        raise InputError(f"the log {path} holds no line of vLLM's")
+    return facts
 
 
 class LogScanner:
-    """Finds the few lines that need a close look by their fragments, and passes the rest on in bulk."""
-
     def __init__(self) -> None:
         self._lines = Lines()
+        self._unwrapper = Unwrapper()
+        self._prefixes = Prefixes()
         self._redactor = Redactor()
-        self._startup = startup.Startup()
-        self._statistics = Statistics()
-        self._crashes = crashes.Crashes()
         self._earlier_starts = 0
         # False while the log shows only the tail of a start.
         self._saw_start = False
         self._recognised = False
-        # An excerpt may begin in the middle of a traceback.
-        self._lines_to_watch = _LINES_AFTER_FRAME
+        self._begin_start(crashes.Crashes())
 
     def feed(self, chunk: bytes) -> None:
-        self._scan(self._lines.feed(chunk))
+        for line in self._unwrapper.feed(self._lines.feed(chunk)):
+            self._read(line)
 
     def end_file(self) -> None:
         """Take the last line, which may be cut. The next file of the same log may follow."""
-        whole, newline, last = self._lines.rest().rpartition(b"\n")
-        self._lines = Lines()
-        self._scan(whole + newline)
-        if last.strip():
-            self._recognise(last)
-            self._read_line(last + b"\n", whole=False)
+        rest = self._lines.rest()
+        for line in self._unwrapper.feed(rest):
+            self._read(line)
+        self._read(self._unwrapper.held, whole=not rest[-1].strip())
+        self._lines, self._unwrapper = Lines(), Unwrapper()
 
-    def facts(self) -> LogFacts:
-        facts = self._statistics.describe(self._startup.facts)
+    def facts(self, redact: Redact | None = None) -> LogFacts:
+        def clean(text: str, limit: int = 1000) -> str:
+            return self._redactor.clean(redact(text) if redact else text, limit)
+
+        facts = self._throughput.describe(self._statistics.describe(self._startup.facts), self._serving)
+        crash = self._crashes.crash(clean, excerpt=not (self._saw_start or self._serving))
+        texts = {name: clean(value, 300) for name, value in vars(facts).items() if isinstance(value, str)}
         return replace(
             facts,
-            version=facts.version and self._redactor.clean(facts.version),
-            model=facts.model and self._redactor.clean(facts.model, 300),
-            method=facts.method and self._redactor.clean(facts.method, 100),
-            crash=(crash := self._crashes.crash(self._redactor)),
+            **texts,  # type: ignore[arg-type]
+            crash=crash,
             starts=self._earlier_starts + self._saw_start or None,
             recognised=self._recognised or bool(crash) or facts != LogFacts(),
         )
 
-    def _recognise(self, block: bytes) -> None:
-        self._recognised = self._recognised or bool(_VLLM_LINE.search(block))
+    @property
+    def _serving(self) -> bool:
+        return self._ready or self._throughput.seen or self._statistics.seen
 
-    def _scan(self, block: bytes) -> None:
-        self._recognise(block)
-        position = 0
-        for marked in [*self._marked_lines(block), len(block)]:
-            while position < marked and self._lines_to_watch:
-                position = self._read_line_at(block, position)
-            if position < marked:
-                self._read_bulk(block[position:marked])
-            if position <= marked < len(block):
-                position = self._read_line_at(block, marked)
+    def _read(self, text: str, whole: bool = True) -> None:
+        """The commonest lines come first, and are told by a word."""
+        self._recognised = self._recognised or bool(_SIGNS_OF_VLLM.search(text))
+        if " HTTP/1." in text and _ANSWERED.search(text):
+            self._crashes.answered()
+            # With --disable-log-stats nothing else shows that the engine works.
+            if not self._throughput.seen and "POST " in text:
+                self._ready = True
+                self._throughput.advanced()
+        elif ("generation t" in text or "cache hit rate" in text) and not _QUOTE.search(text):
+            self._throughput.read(text)
+            self._crashes.survived()
+        elif "cceptance" in text and not _QUOTE.search(text) and "Error" not in text:
+            self._statistics.read(text, self._startup.facts.k, self._throughput.engine, whole)
+        elif self._crashes.listens or not self._serving or any(map(text.__contains__, _FRAGMENTS)):
+            self._read_message(self._prefixes.split(text), whole)
 
-    def _marked_lines(self, block: bytes) -> list[int]:
-        """Where the lines that need a close look begin."""
-        marks = _lines_with(startup.FRAGMENTS + crashes.SHUTDOWN_FRAGMENTS, block)
-        survived = 0 if marks else self._crashes.survives_until(block)
-        return sorted(marks | _lines_with(crashes.TRACEBACK_FRAGMENTS, block, survived))
-
-    def _read_bulk(self, block: bytes) -> None:
-        self._statistics.read(block, self._startup.facts.k)
-        self._crashes.look_for_life(block)
-
-    def _read_line_at(self, block: bytes, start: int) -> int:
-        end = block.index(b"\n", start) + 1
-        if not (raw := block[start:end]).isspace():
-            self._lines_to_watch = max(self._lines_to_watch - 1, 0)
-            self._read_line(raw, whole=True)
-        return end
-
-    def _read_line(self, raw: bytes, whole: bool) -> None:
-        line = split_prefix(raw.decode(errors="replace"))
+    def _read_message(self, line: Line, whole: bool) -> None:
         if line.module == "request_logger.py" or _USERS_TEXT.match(line.body):
             return
-        if line.level != "ERROR" and any(fragment in raw for fragment in startup.FRAGMENTS):
-            self._read_startup(line, whole)
-        traceback = self._crashes.read(line)
-        if not traceback:
-            self._read_bulk(raw)
+        if line.level != "ERROR":
+            self._read_notice(line, whole)
+        else:
+            self._startup.read_dump(line.body)
+        if not (traceback := self._crashes.read(line)):
             return
-        self._lines_to_watch = _LINES_AFTER_FRAME if self._crashes.unfinished else _LINES_AFTER_EXCEPTION
         self._recognised = self._recognised or not traceback.headless or bool(traceback.chain[-1].frames)
         if self._crashes.is_of_next_start(traceback):
             self._begin_start(self._crashes.successor(traceback))
             self._saw_start = True
+
+    def _read_notice(self, line: Line, whole: bool) -> None:
+        if line.body.startswith(_READY):
+            self._ready = True
+            self._advanced()
+        elif line.body.startswith(_WAITING) and line.level != "DEBUG":
+            self._throughput.read_wait(line.process, line.body)
+        elif any(map(line.body.__contains__, startup.FRAGMENTS)):
+            self._read_startup(line, whole)
 
     def _read_startup(self, line: Line, whole: bool) -> None:
         stage = startup.stage_of(line)
         if "args: " in line.body:
             self._redactor.learn(line.body)
         if stage:
-            has_run = self._statistics.seen or self._crashes.stopping or self._crashes.engine_died
+            has_run = self._serving or self._crashes.stopping or self._crashes.engine_died
             if not self._startup.continues_with(stage, line, has_run):
                 self._begin_start(crashes.Crashes())
             self._saw_start = True
             self._startup.open(stage, line, whole)
-            self._crashes.survived()
-        elif self._startup.read(line.body, whole):
-            self._crashes.survived()
+        if stage or self._startup.read(line.body, whole):
+            self._advanced()
+
+    def _advanced(self) -> None:
+        self._crashes.survived()
+        self._throughput.advanced()
 
     def _begin_start(self, its_crashes: crashes.Crashes) -> None:
         self._earlier_starts += self._saw_start
-        self._startup, self._statistics, self._crashes = startup.Startup(), Statistics(), its_crashes
-
-
-def _lines_with(fragments: tuple[bytes, ...], block: bytes, start: int = 0) -> set[int]:
-    """Where those lines begin."""
-    starts = set()
-    for fragment in fragments:
-        found = find(fragment, block, start)
-        while found >= 0:
-            starts.add(block.rfind(b"\n", 0, found) + 1)
-            found = block.find(fragment, block.index(b"\n", found))
-    return starts
+        self._startup, self._statistics, self._throughput = startup.Startup(), Statistics(), Throughput()
+        self._crashes, self._ready = its_crashes, False

@@ -1,5 +1,6 @@
 """Keeps keys and prompts out of the text that is kept from a log."""
 
+import os
 import re
 
 from specwatch_probes.text import printable
@@ -37,7 +38,9 @@ class Redactor:
                         self._keys = [*self._keys[-_MAX_KEYS:], key]
 
     def clean(self, text: str, limit: int = 1000) -> str:
-        for key in sorted(self._keys, key=len, reverse=True):
+        # vLLM takes its key from the same variable, and then logs no argument to learn it from.
+        keys = filter(None, [*self._keys, os.environ.get("VLLM_API_KEY", "").strip()])
+        for key in sorted(keys, key=len, reverse=True):
             if len(key) < _SHORT_KEY:
                 text = re.sub(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", _MASK, text)
             else:

@@ -11,19 +11,23 @@ from specwatch_probes.log.prefix import Line
 
 # Every line that this module reads holds one of these.
 FRAGMENTS = (
-    b" LLM engine (v",
-    b"non-default args: {",
-    b"args: Namespace(",
-    b" server version ",
-    b"  version ",
-    b"lock size",
-    b"Padding mamba page size",
-    b"Mamba cache ",
-    b"kv cache group sizes",
-    b"Disabling fine-grained",
-    b" KV cache size: ",
-    b"Chunked prefill is enabled",
-    b"Creating v1 connector",
+    " LLM engine (v",
+    "non-default args: {",
+    "args: Namespace(",
+    " server version ",
+    "  version ",
+    "Using max model len",
+    "attention backend out of",
+    "cudagraph_mode=",
+    "Dumping input data for",
+    "lock size",
+    "Padding mamba page size",
+    "Mamba cache ",
+    "kv cache group sizes",
+    "Disabling fine-grained",
+    " KV cache size: ",
+    "Chunked prefill is enabled",
+    "Creating v1 connector",
 )
 
 
@@ -57,9 +61,13 @@ _SCHEDULER_BLOCK = _message(rf"kv lcm block sizes {_NUMBER}$")
 _COARSE = _message("Disabling fine-grained prefix-cache hits")
 _CAPACITY = _message(r"KV cache size: (\d[\d,]{0,15}) tokens")
 _CHUNKS = _message(rf"Chunked prefill is enabled with max_num_batched_tokens={_NUMBER}\.")
+_LENGTH = _message(rf"Using max model len {_NUMBER}$")
+_BACKEND = _message(r"Using (\w{1,40}) attention backend out of")
+_FEWER_GRAPHS = _message(r"setting cudagraph_mode=([A-Z_]{4,40})\b")
 _CONNECTOR = _message("Creating v1 connector with name")
 
 _SPECULATION = re.compile(r"""speculative_config(?:': |=)(?:None|(\{[^}]*\}?|Spec\w+\([^)]*\)?))""")
+_DUMP = _message(r"Dumping input data for V1 LLM engine \(v([\w.+!-]{1,200})\) with config")
 _NESTED_DICT = re.compile(r"(?:': |=)\{[^{}]*\}")
 _NUMBERED_ENGINE = re.compile(r"\((\w+\d) pid=")
 
@@ -100,6 +108,7 @@ class Startup:
         self._hybrid_block = False
         self._engines: set[str] = set()
         self._parallel_engines = 1
+        self._lengths: list[int] = []
 
     def continues_with(self, stage: Stage, line: Line, has_run: bool) -> bool:
         """Whether an opening line belongs to this start, and not to the next."""
@@ -131,12 +140,15 @@ class Startup:
         # The first V1 releases kept the old wording, and logged it from core.py.
         v1_engine = "Initializing a V1" in body or line.module == "core.py"
         self._note(version=version[1] if version else None, v0_engine=not v1_engine)
+        if v1_engine:
+            self._is_at_least((0, 8, 0) if "Initializing a V1" in body else (0, 6, 4))
 
     def read(self, body: str, whole: bool) -> bool:
         """Take any other line. True when it was a step of the start."""
         before = self.facts
         if found := _HYBRID_BLOCK.match(body):
             self._hybrid_block = True
+            self._is_at_least((0, 10, 0))
             self._note(attention_block_size=int(found[1]))
         elif (found := _STATED_BLOCK.match(body)) and not self._hybrid_block:
             self._note(attention_block_size=int(found[1]))
@@ -154,11 +166,25 @@ class Startup:
             self._note(kv_cache_tokens=int(found[1].replace(",", "")))
         elif found := _CHUNKS.match(body):
             self._note(chunked_prefill=True, max_batched_tokens=int(found[1]))
+        elif whole and (found := _LENGTH.match(body)):
+            self._read_length(int(found[1]))
+        elif found := _BACKEND.match(body):
+            # The target's comes first, and then the drafter's.
+            self._note(attention_backend=self.facts.attention_backend or found[1])
+        elif whole and (found := _FEWER_GRAPHS.match(body)):
+            self._note(graph_mode=found[1])
         elif _CONNECTOR.match(body):
             self._note(kv_connector=True)
         if _MAMBA.match(body):
             self._note(has_mamba=True)
         return self.facts != before
+
+    def read_dump(self, body: str) -> None:
+        """A dying engine repeats its settings, which is all that a pasted crash may hold of its start."""
+        if not self._engines and (found := _DUMP.match(body)):
+            self._read_settings(body)
+            self._note(version=found[1], v0_engine=False)
+            self._is_at_least((0, 8, 0))
 
     def _read_settings(self, body: str) -> None:
         if speculation := _SPECULATION.search(body):
@@ -166,6 +192,7 @@ class Startup:
             method = "ngram" if "'[ngram]'" in drafter else _text(drafter, "method")
             k = _number(drafter, "num_spec_tokens|num_speculative_tokens")
             self._note(speculates=bool(drafter), method=method, k=k)
+            self._note(drafter=_text(drafter, "model"), drafter_max_length=_number(drafter, "max_model_len"))
             # The drafter has a `model` of its own.
             body = body.replace(speculation[0], "")
         self._note(
@@ -174,7 +201,22 @@ class Startup:
             chunked_prefill=_switch(body, "enable_chunked_prefill|chunked_prefill_enabled"),
             max_batched_tokens=_number(body, "max_num_batched_tokens"),
             prefix_match_unit=_number(body, "prefix_match_unit"),
+            max_length=_number(body, "max_seq_len"),
+            quantization=_setting(body, "quantization", r"'?(?!None)([\w-]{1,40})[',]"),
+            kv_cache_dtype=_setting(body, "kv_cache_dtype", r"'?(\w{1,40})[',]"),
+            enforce_eager=_switch(body, "enforce_eager"),
+            graph_mode=_setting(body, "cudagraph_mode", r"<CUDAGraphMode\.(\w{1,40}):"),
         )
+
+    def _read_length(self, length: int) -> None:
+        """The first such line is the target's, and the second the drafter's, which a setting may lower."""
+        if self.stage < Stage.ENGINE and len(self._lengths) < 2:
+            self._lengths.append(length)
+            if len(self._lengths) == 2:
+                self._note(drafter_max_length=self.facts.drafter_max_length or length)
+
+    def _is_at_least(self, release: tuple[int, int, int]) -> None:
+        self._note(least_release=max(release, self.facts.least_release or release))
 
     def _read_connector(self, body: str, whole: bool) -> None:
         if _setting(body, "kv_transfer_config|kv_offloading_size", r"(?!None)([^N])"):

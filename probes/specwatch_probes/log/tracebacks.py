@@ -14,10 +14,10 @@ _MESSAGE_LINES = 6
 _MAX_WRITERS = 256
 
 _OPENING = "Traceback (most recent call last):"
-_FRAME = re.compile(r'\s*File "(?P<path>[^"]+)", line (?P<number>\d+)(?:, in (?P<function>\S+))?$')
+_FRAME = re.compile(r'\s*File "(?P<path>[^"]+)", ?line ?(?P<number>\d+)(?:, ?in ?(?P<function>\S+))?$')
 _EXCEPTION = re.compile(r"(?:\w+\.)*(?:_?[A-Z]\w*[a-z]\w*|\w*error|timeout)(?:\(\w+\))?(?::|$)")
 # Clear enough to be taken with no frame before it, or where pasting has shifted the margin.
-_PLAIN_EXCEPTION = re.compile(r"\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:: |$)")
+PLAIN_EXCEPTION = re.compile(r"\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:: |$)")
 _GROUP_MARGIN = re.compile(r"\s+(?:[|+](?: |$)|\+-+$)")
 _CAUSED = "The above exception was the direct cause"
 _FOLLOWED = re.compile(r"During handling of the above exception|\s+\+[-+]+ \d+ -+$")
@@ -86,7 +86,7 @@ class Assembler:
 
         unfinished = writer.traceback and not writer.traceback.chain[-1].message
         frame = _FRAME.match(body)
-        if not unfinished and (frame or (_PLAIN_EXCEPTION.match(body) and not writer.in_message)):
+        if not unfinished and (frame or (PLAIN_EXCEPTION.match(body) and not writer.in_message)):
             self._begin(writer, line, writer.last_said, headless=True)
         if writer.traceback and _extend(writer, writer.traceback, body, frame):
             return writer.traceback
@@ -133,7 +133,7 @@ def _extend(writer: _Writer, traceback: Traceback, body: str, frame: re.Match[st
         raised.frames.append(f"{place}:{frame['number']} in {function}")
         if len(traceback.functions) < _KEPT_FUNCTIONS:
             traceback.functions.add(function)
-    elif _PLAIN_EXCEPTION.match(body) or (raised.frames and _EXCEPTION.match(body)):
+    elif PLAIN_EXCEPTION.match(body) or (raised.frames and _EXCEPTION.match(body)):
         body = body.strip()
         raised.message.append(body)
         writer.in_message = True

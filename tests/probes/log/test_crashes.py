@@ -1,8 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from specwatch_probes.log.reader import LogScanner
 from tests.support import logs
 from tests.support.logs import MAIN, STEP, facts_of, logged, printed, traceback
 
@@ -44,37 +41,6 @@ def test_a_survived_traceback_is_no_crash(name):
 def test_a_survived_traceback_does_not_hide_the_real_one(name):
     facts = facts_of(logs.start() + SURVIVED[name] + logs.crash("page-unify"))
     assert facts.crash.message == "AssertionError"
-
-
-EVENTS = SURVIVED | {
-    "a quiet hour": (logs.access() * 20 + logs.throughput() + logs.window()) * 50,
-    "fatal": logged("EngineCore encountered a fatal error.", *FAULT, level="ERROR"),
-    "unannounced": logged(*FAULT, level="ERROR", module="engine.py"),
-    "dead engine": printed(ENGINE_DEAD),
-    "killed worker": logged("Worker proc VllmWorker-1 died unexpectedly", level="ERROR"),
-}
-
-
-def facts_in_parts(parts):
-    scanner = LogScanner()
-    for part in parts:
-        scanner.feed(part)
-    scanner.end_file()
-    return scanner.facts()
-
-
-@given(
-    st.lists(st.sampled_from(list(EVENTS)), max_size=3), st.lists(st.sampled_from(list(EVENTS)), max_size=2)
-)
-def test_passing_over_outlived_tracebacks_changes_nothing(earlier, later):
-    start = logs.as_bytes(logs.start() + logs.access() * 60)
-    rest = logs.as_bytes(line for name in (*earlier, "a quiet hour", *later) for line in EVENTS[name])
-
-    # Parts this small are too short for anything in them to be passed over.
-    small_parts = (rest[at : at + 30_000] for at in range(0, len(rest), 30_000))
-    at_once, slowly = facts_in_parts([start, rest]), facts_in_parts([start, *small_parts])
-
-    assert (at_once.crash, at_once.starts, at_once.drafting) == (slowly.crash, slowly.starts, slowly.drafting)
 
 
 def test_keeps_the_root_cause_without_prefixes():

@@ -1,3 +1,4 @@
+import gzip
 from contextlib import closing
 
 import pytest
@@ -32,10 +33,24 @@ def append(path, data):
         file.write(data)
 
 
-def test_gives_none_until_the_file_exists(path, follower):
-    assert follower.poll() is None
-    path.touch()
-    assert follower.poll().recognised is False
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "no line of vLLM's"),
+        (gzip.compress(WINDOW), "gzip"),
+        (WINDOW.decode().encode("utf-16"), "UTF-16"),
+    ],
+    ids=["missing", "empty", "gzip", "utf-16"],
+)
+def test_names_what_is_wrong_with_the_file_until_it_is_mended(path, follower, content, cause):
+    if content is not None:
+        path.write_bytes(content)
+    for _ in range(2):
+        with pytest.raises(InputError, match=cause):
+            follower.poll()
+    path.write_bytes(WINDOW)
+    assert follower.poll().windows == 1
 
 
 def test_each_poll_equals_a_reading_of_the_whole_file(path, follower):
@@ -58,7 +73,7 @@ def test_reads_only_what_is_new(path, follower):
 def test_follows_a_rename_and_loses_no_line(path, follower, serving):
     old = path.rename(path.with_suffix(".1"))
     append(old, WINDOW)
-    assert follower.poll() is None
+    assert follower.poll().windows == 2
     path.touch()
     follower.poll()
     append(old, WINDOW)

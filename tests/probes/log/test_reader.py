@@ -1,10 +1,8 @@
 import csv
-import gzip
 import io
 import json
 import random
 import tracemalloc
-from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -23,12 +21,14 @@ UNTAGGED_CRASH = logs.v0_start() + logs.traceback("AssertionError", logs.MAIN, l
 
 def test_reads_a_whole_start():
     drafting = LoggedDrafting(drafts=150, drafted=450, accepted=230, by_position=(105, 75, 50))
+    windows = (LoggedDrafting(100, 300, 180, (80, 60, 40)), LoggedDrafting(50, 150, 50, (25, 15, 10)))
     assert facts_of(SERVING) == LogFacts(
         version="0.32.0", model="acme/target", v0_engine=False, speculates=True, method="mtp", k=3,
         prefix_caching=True, chunked_prefill=True, max_batched_tokens=2048, kv_connector=False,
         attention_block_size=1536, has_mamba=True, mamba_padding_percent=12.25,
         group_block_sizes=(1536, 3456), scheduler_block_size=13824, kv_cache_tokens=1_250_000,
-        last_hit_rate=0.415, drafting=drafting, recent_drafting=drafting,
+        last_hit_rate=0.415, drafting=drafting, least_release=(0, 10, 0), drafter="acme/drafter",
+        latest_windows={0: windows}, best_accept_length=2.8,
         windows=2, window_min=2.0, window_max=2.8, window_last=2.0, starts=1, recognised=True,
     )  # fmt: skip
 
@@ -48,6 +48,13 @@ def test_reads_a_v0_start():
         (logs.banner(arguments=", 'extra': {'block_size': 8}"), "attention_block_size", None),
         (logs.start(arguments=", 'block_size': 256"), "attention_block_size", 1536),
         (logs.logged("Block size is set to 128 if prefix cache is on."), "attention_block_size", 128),
+        (
+            logs.logged("Using FLASHINFER attention backend out of potential"),
+            "attention_backend",
+            "FLASHINFER",
+        ),
+        (logs.logged("FULL is not supported; setting cudagraph_mode=PIECEWISE"), "graph_mode", "PIECEWISE"),
+        (logs.logged("Using max model len 8192", "Using max model len 2048"), "drafter_max_length", 2048),
         (logs.logged("kv cache group sizes [16, 48]"), "group_block_sizes", (16, 48)),
         (logs.logged("Disabling fine-grained prefix-cache hits because"), "fine_grained_disabled", True),
         (logs.logged("Prefix cache hit rate: GPU: -100.00%, CPU: -100.00%"), "last_hit_rate", None),
@@ -113,11 +120,10 @@ def test_reads_vllms_json_format():
 )
 def test_a_cut_line_says_the_truth_or_nothing(log):
     for count in range(1, len(log) + 1):
-        before, whole = asdict(facts_of(log[: count - 1])), asdict(facts_of(log[:count]))
+        before, whole = vars(facts_of(log[: count - 1])), vars(facts_of(log[:count]))
         data = as_bytes(log[:count])
         for cut in range(1, len(log[count - 1]) - 40):
             for name, value in vars(facts_of(data[:-cut])).items():
-                value = asdict(value) if isinstance(value, LoggedDrafting) else value
                 assert value in (before[name], whole[name]), (name, data[:-cut])
 
 
@@ -164,12 +170,7 @@ def test_a_logged_prompt_is_neither_facts_nor_a_crash(wrapper):
     assert facts_of(logs.WRAPPERS[wrapper](log)) == facts_of(SERVING)
 
 
-@pytest.mark.parametrize(
-    "data",
-    [b"", b"milk\neggs\n", gzip.compress(as_bytes(SERVING)), "\n".join(SERVING).encode("utf-16"),
-     random.Random(0).randbytes(50_000)],
-    ids=["empty", "prose", "gzip", "utf-16", "binary"],
-)  # fmt: skip
+@pytest.mark.parametrize("data", [b"", b"milk\neggs\n", random.Random(0).randbytes(50_000)], ids=len)
 def test_what_is_no_log_is_not_recognised(data):
     assert facts_of(data) == LogFacts()
 
@@ -180,6 +181,7 @@ def test_an_endless_line_is_refused_and_then_skipped(monkeypatch):
     with pytest.raises(InputError, match="more than 1 MiB"):
         scanner.feed(b"x" * (2 << 20))
     scanner.feed(as_bytes(logs.throughput(1.5) + logs.window()))
+    scanner.end_file()
     assert (scanner.facts().last_hit_rate, scanner.facts().windows) == (None, 1)
 
 
@@ -231,7 +233,7 @@ def test_public_logs_give_their_listed_values(samples):
         found = vars(facts) | {"block_size": facts.attention_block_size}
         found["padding_pct"] = facts.mamba_padding_percent
         if facts.drafting:
-            found |= vars(facts.drafting) | {"accept_length": facts.drafting.accept_length}
+            found |= facts.drafting._asdict() | {"accept_length": facts.drafting.accept_length}
         expected = json.loads(row["expected"])
         assert bool(facts.crash) == bool(expected.pop("crash")), row["file"]
         for name, value in expected.items():
@@ -243,4 +245,5 @@ def test_a_chunk_may_end_between_the_halves_of_any_crlf():
     data, scanner = logs.WRAPPERS["docker-json-crlf"](SERVING), LogScanner()
     for at in range(len(data)):
         scanner.feed(data[at : at + 1])
+    scanner.end_file()
     assert scanner.facts() == facts_of(SERVING)
