@@ -16,7 +16,7 @@ import pytest
 
 from specwatch.history import database as database_module
 from specwatch.history.database import FILE_NAME, Database
-from specwatch.history.schema import MOST_ROWS
+from specwatch.history.schema import ADDED_IN_FORMAT_2, MOST_ROWS
 from specwatch.history.server_history import stored_servers
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
 from tests.support.command import COMMAND, running, specwatch
@@ -24,6 +24,8 @@ from tests.support.inspecting import EPOCH, FAST, watching
 from tests.support.processes import wait_until
 from tests.support.simulated import serving
 
+# Those whose rows never change, and that format 1 has too.
+GROWING_TABLES = MOST_ROWS.keys() - ADDED_IN_FORMAT_2.keys()
 DEAD = replace(FAST, faults=(WeakDrafter(1.47),))
 
 
@@ -42,7 +44,7 @@ def quick_config(folder):
 def rows(folder):
     with closing(sqlite3.connect(folder / FILE_NAME)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        return {table: connection.execute(f"SELECT * FROM {table}").fetchall() for table in MOST_ROWS}
+        return {table: connection.execute(f"SELECT * FROM {table}").fetchall() for table in GROWING_TABLES}
 
 
 def test_each_table_is_bounded_and_keeps_its_newest_rows(tmp_path):
@@ -204,7 +206,7 @@ def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
                 process.kill()
             now = rows(tmp_path)
             assert now["probes"][: len(seen)] == seen
-            assert all(now[table][: len(kept[table])] == kept[table] for table in MOST_ROWS)
+            assert all(now[table][: len(kept[table])] == kept[table] for table in kept)
             kept = now
 
     assert len(kept["baselines"]) == 1

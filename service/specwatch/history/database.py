@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from specwatch.history.schema import FORMAT_VERSION, INDEXES, MOST_ROWS, TABLES
+from specwatch.history.schema import ADDED_IN_FORMAT_2, FORMAT_VERSION, INDEXES, MOST_ROWS, TABLES
 from specwatch_probes.errors import InputError
 
 FILE_NAME = "history.sqlite"
@@ -93,6 +93,11 @@ class Database:
         """Raises `InputError` when the file cannot be read. Safe to call from any thread."""
         try:
             with closing(self._connect_for_reading()) as connection:
+                # A reader must not upgrade the file, so it sees the tables that are missing as empty.
+                if _format_of(connection) == 1:
+                    connection.execute("PRAGMA temp_store = MEMORY")
+                    for name, columns in ADDED_IN_FORMAT_2.items():
+                        connection.execute(f"CREATE TEMP TABLE {name} ({columns})")
                 return connection.execute(query, values).fetchall()
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"cannot read the history {self.path}: {error}") from error
@@ -118,10 +123,10 @@ class Database:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self.path, timeout=self._lock_wait_seconds)
         try:
-            is_new = _format_of(connection) == 0
+            is_outdated = _format_of(connection) < FORMAT_VERSION
             # A commit then survives a kill without waiting for the disk, and readers never block it.
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-            if is_new:
+            if is_outdated:
                 connection.executescript(
                     f"BEGIN; {TABLES} {INDEXES} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
                 )

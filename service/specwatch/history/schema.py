@@ -1,6 +1,14 @@
 """The history file's format. Every later release must open it, so a change needs a migration and a test."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# Format 2 added these tables and changed nothing else.
+# A span is a time in which vLLM was up, down or asleep. Between two spans, specwatch was not running.
+# A snapshot is the whole report of its moment, without the rounds.
+ADDED_IN_FORMAT_2 = {
+    "spans": "server TEXT NOT NULL, at REAL NOT NULL, until REAL NOT NULL, state TEXT, reason TEXT",
+    "snapshots": "server TEXT NOT NULL, at REAL NOT NULL, report TEXT",
+}
 
 # Times are Unix seconds. Rows are in the order that they were written, whatever the clock did.
 TABLES = """
@@ -24,7 +32,9 @@ CREATE TABLE IF NOT EXISTS baselines (
     server TEXT NOT NULL, at REAL NOT NULL, self_made INTEGER, retired INTEGER, report TEXT
 );
 CREATE TABLE IF NOT EXISTS state (server TEXT NOT NULL, key TEXT, value TEXT, PRIMARY KEY (server, key));
-"""
+""" + "".join(
+    f"CREATE TABLE IF NOT EXISTS {name} ({columns});" for name, columns in ADDED_IN_FORMAT_2.items()
+)
 
 # Per server. The bound is on rows and not on age, so that a jump of the clock cannot erase anything.
 MOST_ROWS = {
@@ -34,5 +44,7 @@ MOST_ROWS = {
     "verdicts": 5_000,
     "starts": 2_000,
     "baselines": 50,
+    "spans": 5_000,
+    "snapshots": 2_000,
 }
 INDEXES = "".join(f"CREATE INDEX IF NOT EXISTS {table}_by_server ON {table} (server);" for table in MOST_ROWS)

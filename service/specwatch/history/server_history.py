@@ -14,6 +14,7 @@ from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
 
 StateKey = Literal["in_flight", "round_starts", "report", "last_started", "baseline_in_use"]
+Availability = Literal["up", "down", "asleep"]
 _QUARANTINE = "quarantine:"
 
 
@@ -51,6 +52,17 @@ class ServerHistory:
     def add_verdict(self, at: float, verdict: Result, transcript: Sequence[str]) -> None:
         row = (at, verdict.id, verdict.state, json.dumps(asdict(verdict)), "\n".join(transcript))
         self.database.add("verdicts", self.server, *row)
+
+    def add_span(self, at: float, state: Availability, reason: str | None) -> None:
+        self.database.add("spans", self.server, at, at, state, reason)
+
+    def extend_span(self, began: float, until: float) -> None:
+        self.database.write(
+            "UPDATE spans SET until = ? WHERE server = ? AND at = ?", until, self.server, began
+        )
+
+    def add_snapshot(self, at: float, report: Report) -> None:
+        self.database.add("snapshots", self.server, at, report.to_json(None))
 
     def add_start(self, at: float, started: float | None, server: Server) -> None:
         self.database.add("starts", self.server, at, started, server.model, server.version, server.k)
