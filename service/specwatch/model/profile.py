@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from specwatch_probes.errors import InputError
+
+MOST_LOADS, MOST_STREAMS = 12, 512
 # The smallest change that counts, as a fraction, by the name that `--require` knows a figure by.
 LEAST_CHANGE = {
     "accept": 0.06,
@@ -11,6 +14,29 @@ LEAST_CHANGE = {
     "ttft": 0.25,
     "kv-capacity": 0.1,
 }
+
+
+@dataclass(frozen=True, slots=True)
+class LoadPlan:
+    """What to measure."""
+
+    concurrency: tuple[int, ...]
+    output_tokens: int = 128
+    # For the first token. Just past a multiple of the usual blocks, as no cache serves a prompt's last token.
+    prompt_tokens: int = 2051
+    # No repeat begins after this, once there are two of each.
+    seconds: float = 300.0
+    least_repeats: int = 5
+    first_tokens: bool = True
+    # Further batch sizes at which to time a step, if the server does not speculate.
+    batch_sizes: tuple[int, ...] = ()
+    # For a server that was started for this purpose, and whose address nobody else knows.
+    private: bool = False
+
+    def __post_init__(self) -> None:
+        loads = self.concurrency
+        if not (0 < len(loads) <= MOST_LOADS and all(0 < streams <= MOST_STREAMS for streams in loads)):
+            raise InputError(f"concurrency is 1 to {MOST_LOADS} numbers of streams, from 1 to {MOST_STREAMS}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +55,8 @@ class Drafts:
     # The k in force at this load, if every step drafted.
     k: int | None
     undrafted_share: float
-    # How many stretches of so many tokens there were from one rejection to the next.
-    stretches: dict[int, int]
+    # For each prompt, how many stretches of so many tokens there were from one rejection to the next.
+    stretches: dict[str, dict[int, int]]
     tokens_per_step: Estimate
 
 
@@ -51,14 +77,23 @@ class Load:
 class Profile:
     # The fingerprint of each prompt, by name.
     prompts: dict[str, int]
-    max_tokens: int
+    output_tokens: int
     loads: list[Load]
     prompt_tokens: int | None = None
     # Tokens a second, of one cold prompt alone.
     prefill: Estimate | None = None
-    kv_capacity: int | None = None
     # Without speculation: the time of a step that computes no prompt, by its number of streams.
     step_seconds: dict[int, float] = field(default_factory=dict)
     # Whether every interval became narrow enough before the time was spent.
     settled: bool = True
     beside_users: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Speedup:
+    """Users' decode speed, against that of a baseline without speculation at the same load."""
+
+    ratio: float
+    concurrency: float
+    tokens_per_second: float
+    baseline_tokens_per_second: float
