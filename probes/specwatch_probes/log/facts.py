@@ -80,10 +80,10 @@ class LogFacts:
     # The longest context of the target, and the longest for which the drafter proposes.
     max_length: int | None = None
     drafter_max_length: int | None = None
+    # "none" for a target that is known not to be quantized.
     quantization: str | None = None
     kv_cache_dtype: str | None = None
-    enforce_eager: bool | None = None
-    # vLLM's CUDA graph mode, such as FULL_AND_PIECEWISE, after any fall-back.
+    # vLLM's CUDA graph mode, such as FULL_AND_PIECEWISE, after any fall-back. NONE when eager.
     graph_mode: str | None = None
     attention_backend: str | None = None
     prefix_caching: bool | None = None

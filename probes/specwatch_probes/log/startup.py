@@ -195,6 +195,8 @@ class Startup:
             self._note(drafter=_text(drafter, "model"), drafter_max_length=_number(drafter, "max_model_len"))
             # The drafter has a `model` of its own.
             body = body.replace(speculation[0], "")
+        quantization = _setting(body, "quantization", r"'?([\w-]{1,40})[',]")
+        graphs = _setting(body, "cudagraph_mode", r"<CUDAGraphMode\.(\w{1,40}):")
         self._note(
             model=_text(body, "model_tag") or _text(body, "model"),
             prefix_caching=_switch(body, "enable_prefix_caching"),
@@ -202,10 +204,9 @@ class Startup:
             max_batched_tokens=_number(body, "max_num_batched_tokens"),
             prefix_match_unit=_number(body, "prefix_match_unit"),
             max_length=_number(body, "max_seq_len"),
-            quantization=_setting(body, "quantization", r"'?(?!None)([\w-]{1,40})[',]"),
+            quantization=quantization and quantization.lower(),
             kv_cache_dtype=_setting(body, "kv_cache_dtype", r"'?(\w{1,40})[',]"),
-            enforce_eager=_switch(body, "enforce_eager"),
-            graph_mode=_setting(body, "cudagraph_mode", r"<CUDAGraphMode\.(\w{1,40}):"),
+            graph_mode="NONE" if _switch(body, "enforce_eager") else graphs,
         )
 
     def _read_length(self, length: int) -> None:

@@ -1,0 +1,1 @@
+"""Why a check found what it did: tables of causes, and the clues that choose among them."""

@@ -1,0 +1,51 @@
+"""The facts from which a finding's cause is chosen. None means that a fact is not known."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Symptom = Literal["collapse", "conditional", "regression", "slowdown", "corruption"]
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """How one process of vLLM was launched."""
+
+    version: str | None = None
+    weights: str | None = None
+    speculates: bool | None = None
+    method: str | None = None
+    drafter: str | None = None
+    k: int | None = None
+    prefix_caching: bool | None = None
+    quantization: str | None = None
+    kv_cache_dtype: str | None = None
+    attention_backend: str | None = None
+    graph_mode: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    symptom: Symptom
+    now: Setup
+    # The version, if the server's features bear it out.
+    release: tuple[int, int, int] | None = None
+    # The last process in which this was right, if that was not this one.
+    before: Setup | None = None
+    began_while_running: bool = False
+
+    # The requests that show it. `users` is their own traffic, of which nothing is known.
+    condition: str = "cold"
+    context_tokens: int | None = None
+    # Whether no other request shared their steps.
+    alone: bool = False
+    # The share of drafts whose first token was accepted, and the first position that fails after good ones.
+    first_rate: float | None = None
+    fails_from: int | None = None
+    spares_an_engine: bool = False
+
+    has_mamba: bool | None = None
+    # The smallest block of any KV cache group, and the target's attention block.
+    smallest_block: int | None = None
+    attention_block: int | None = None
+    max_length: int | None = None
+    drafter_max_length: int | None = None
