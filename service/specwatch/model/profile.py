@@ -97,3 +97,7 @@ class Speedup:
     concurrency: float
     tokens_per_second: float
     baseline_tokens_per_second: float
+
+
+def load_name(streams: float) -> str:
+    return f"{streams:.3g} stream{'s' * (streams != 1)}"
