@@ -1,11 +1,11 @@
 """What `specwatch plan` takes in and prints. tests/layout has its figures."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -27,14 +27,14 @@ def test_pasted_launch_line(tmp_path):
     write_config(tmp_path, {"text_config": QWEN_35B})
     line = (
         f"HF_TOKEN=hush1 vllm serve {tmp_path} --api-key -hush hush2 --port=8000 -tp 4 \\\n"
-        "--hf_token=hush3 --enforce-eager --block_size=16 --max-model-len 32K -dcp 1 "
+        "--hf_token=hush3 --enforce-eager --block_size=16 --max-model-len 32K -pcp 1 "
         "--speculative-config.method qwen3_next_mtp --speculative-config.num_speculative_tokens 2"
     )
     for words in ([line], line.split()):
         result = run_plan("--vllm-version", "v0.32.0+cpu", *words, "--json")
         report = json.loads(result.stdout)
         assert (report["attention_block_size"], report["method"]) == (544, "mtp")
-        assert report["ignored_flags"] == "HF_TOKEN --api-key --port --hf-token --enforce-eager -dcp".split(
+        assert report["ignored_flags"] == "HF_TOKEN --api-key --port --hf-token --enforce-eager -pcp".split(
             " "
         )
         assert "hush" not in result.output
@@ -94,7 +94,7 @@ def test_any_odd_field_is_named_or_has_no_effect(tmp_path, config):
         ({}, "--vllm-version 0.37", "unsupported: vLLM 0.37"),
         ({}, "--vllm-version 0.25 --prefix-match-unit 16", "has no --prefix-match-unit"),
         ({}, "--platform cpu", "--mamba-ssm-cache-dtype"),
-        ({}, "-dcp 2", "unsupported: -dcp"),
+        ({}, "-pcp 2", "unsupported: -pcp"),
         ({}, "-tp 2", "num_attention_heads"),
         ({}, "--block-size 0", "--block-size"),
         ({}, "--block-size", "needs a value"),
@@ -125,27 +125,44 @@ def test_absent_and_oversized_files(tmp_path):
     assert_refused(run_plan(tmp_path), "16 MiB")
 
 
-def test_hub_name_fetches_only_the_config(tmp_path, monkeypatch):
-    folder = tmp_path / "team/model/resolve/main"
-    folder.mkdir(parents=True)
-    local = run_plan(write_config(folder, HYBRID))
+@pytest.mark.slow
+def test_a_hub_name_uses_the_saved_login_and_then_the_local_cache(tmp_path):
+    config = write_config(tmp_path, HYBRID)
     requests = []
 
-    class Hub(SimpleHTTPRequestHandler):
-        def log_message(self, *args):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
             requests.append((self.path, self.headers["Authorization"]))
+            self.send_response(200 if self.path == "/team/model/resolve/main/config.json" else 401)
+            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("ETag", '"b"')
+            self.send_header("Content-Length", str(config.stat().st_size))
+            self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), partial(Hub, directory=tmp_path)) as server:
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(config.read_bytes())
+
+    def plan(name, **variables):
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        hub = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        command = [sys.executable, "-m", "specwatch", "plan", name]
+        quiet = {"HF_HUB_DISABLE_TELEMETRY": "1"}
+        return subprocess.run(
+            command, env=inherited | hub | quiet | variables, capture_output=True, text=True
+        )
+
+    (tmp_path / "token").write_text("hush")
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setenv("HF_TOKEN", "hush")
-        fetched = run_plan("team/model")
-        seen = list(requests)
-        absent = run_plan("team/other")
+        fetched = plan("team/model")
+        cached = plan("team/model", HF_HUB_OFFLINE="1")
+        seen = set(requests)
+        gated = plan("team/other")
         server.shutdown()
-    assert (fetched.exit_code, fetched.stdout) == (0, local.stdout)
-    assert seen == [("/team/model/resolve/main/config.json", "Bearer hush")]
-    assert_refused(absent, "HTTP 404")
+    assert (fetched.stdout, fetched.stderr) == (cached.stdout, "") == (run_plan(config).stdout, "")
+    assert seen == {("/team/model/resolve/main/config.json", "Bearer hush")}
+    assert (gated.returncode, "HTTP 401" in gated.stderr, "hush" in gated.stderr) == (2, True, False)
 
 
 def test_local_files_load_no_heavy_library(tmp_path):
@@ -153,4 +170,4 @@ def test_local_files_load_no_heavy_library(tmp_path):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "click" in loaded
-    assert not loaded & {"torch", "httpx", "pandas", "pydantic", "rich"}
+    assert not loaded & {"torch", "httpx", "pandas", "pydantic", "rich", "huggingface_hub", "yaml"}

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from specwatch.cli import main
 
 
-def run_plan(*words):
-    return CliRunner().invoke(main, ["plan", *map(str, words)], catch_exceptions=False)
+def run_plan(*words, stdin=None):
+    return CliRunner().invoke(main, ["plan", *map(str, words)], input=stdin, catch_exceptions=False)
 
 
 def write_config(folder, config, name="config.json"):

@@ -6,6 +6,8 @@ from specwatch.layout import versions
 from specwatch.layout.models import Model
 from specwatch_probes.errors import InputError
 
+PLATFORMS = ("cuda", "cpu", "ascend")
+
 
 class UnsupportedError(InputError):
     """vLLM may well run this, but by rules that are not known here."""

@@ -7,11 +7,13 @@ from specwatch.layout.cures import PATCH_DESCRIPTIONS, explain, find_alternative
 from specwatch.layout.launch import Launch
 from specwatch.layout.predict import predict
 from specwatch.layout.result import Cache, Layout
+from specwatch.plan.arguments import Arguments
+from specwatch_probes.text import printable
 
 Report = dict[str, Any]
 
 
-def build_report(launch: Launch, prompt_tokens: int | None, ignored_flags: list[str]) -> Report:
+def build_report(launch: Launch, prompt_tokens: int | None, arguments: Arguments) -> Report:
     layout = predict(launch)
     explanation = explain(launch, layout)
     return {
@@ -39,7 +41,7 @@ def build_report(launch: Launch, prompt_tokens: int | None, ignored_flags: list[
             }
             for alternative in find_alternatives(launch, layout)
         ],
-        "ignored_flags": ignored_flags,
+        "ignored_flags": [printable(name, 80) for name in arguments.ignored],
     }
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from specwatch.layout import versions
 from specwatch.layout.hits import EAGLE_METHODS
-from specwatch.layout.launch import Launch, UnsupportedError
+from specwatch.layout.launch import PLATFORMS, Launch, UnsupportedError
 from specwatch.plan.fields import Fields
+from specwatch.plan.launch_line import Command
 from specwatch.plan.model_config import LONGEST_CONTEXT, read_model
 from specwatch.plan.sources import load_config
 from specwatch_probes.errors import InputError
@@ -17,8 +18,11 @@ LENGTH_UNITS = {"": 1, "k": 10**3, "m": 10**6, "K": 1 << 10, "M": 1 << 20}
 
 
 def read_launch(
+    command: Command,
     *,
     target: str,
+    hf_config_path: str | None,
+    platform: str | None,
     revision: str | None,
     hf_overrides: str,
     vllm_version: str | None,
@@ -32,7 +36,10 @@ def read_launch(
     num_speculative_tokens: int | None,
     **as_given: Any,
 ) -> Launch:
-    config = load_config(target, revision)
+    platform = platform or command.platform or "cuda"
+    if platform not in PLATFORMS:
+        raise UnsupportedError(f"the image is for {platform}; known platforms are {', '.join(PLATFORMS)}")
+    config = load_config(command.on_host(hf_config_path or target), revision)
     overrides = Fields.parse(hf_overrides, "--hf-overrides")
     attention = Fields.parse(attention_config, "--attention-config")
     for name in ("backend_per_kind", "hisparse_config"):
@@ -40,7 +47,8 @@ def read_launch(
             raise UnsupportedError(f"{name} in --attention-config")
     launch = Launch(
         target=read_model(replace(config, values=_merged(config.values, overrides.values))),
-        version=_version(vllm_version, as_given["platform"]),
+        version=_version(vllm_version or command.version, platform),
+        platform=platform,
         max_model_len=_length(max_model_len),
         attention_backend=_backend(attention_backend or attention.text("backend")),
         connectors=_connectors(Fields.parse(kv_transfer_config, "--kv-transfer-config")),
@@ -49,6 +57,8 @@ def read_launch(
     speculation = Fields.parse(speculative_config, "--speculative-config")
     flags = {"model": drafter, "method": spec_method, "num_speculative_tokens": num_speculative_tokens}
     speculation.values.update({name: value for name, value in flags.items() if value is not None})
+    if name := speculation.text("model"):
+        speculation.values["model"] = command.on_host(name)
     return _with_speculation(launch, speculation) if speculation.values else launch
 
 

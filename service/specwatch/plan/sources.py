@@ -2,7 +2,6 @@
 
 import os
 import re
-from urllib.parse import quote
 
 from specwatch.plan.fields import Fields
 from specwatch_probes.errors import InputError
@@ -13,7 +12,7 @@ HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.json)", re.ASCII)
 
 def load_config(name: str, revision: str | None) -> Fields:
     is_remote = HUB_NAME.fullmatch(name) and not os.path.exists(name)
-    document = _fetch(name, revision or "main") if is_remote else _read(name)
+    document = _read(_fetch(name, revision) if is_remote else name)
     if len(document) > LARGEST_CONFIG:
         raise InputError(f"{name} is over {LARGEST_CONFIG >> 20} MiB, too large for a config.json")
     return Fields.parse(document, name)
@@ -24,32 +23,28 @@ def _read(name: str) -> bytes:
     try:
         with open(path, "rb") as file:
             return file.read(LARGEST_CONFIG + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        hint = "; the input does not set that variable" if "$" in name else ""
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}{hint}") from None
 
 
-def _fetch(name: str, revision: str) -> bytes:
-    import httpx  # Slow to import, and local files do without it.
+def _fetch(name: str, revision: str | None) -> str:
+    """The path of the config in the Hub's local cache."""
+    # Slow to import, and local files do without it.
+    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars, logging
 
-    endpoint = os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
-    url = f"{endpoint.rstrip('/')}/{name}/resolve/{quote(revision, safe='')}/config.json"
-    token = os.environ.get("HF_TOKEN", "").strip()
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    failure = f"{name} is no local path, and fetching its config from the Hub failed"
-    document = bytearray()
+    logging.set_verbosity_error()
     try:
-        # The Hub redirects to its file cache. httpx drops the token if that is another origin.
-        with httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=20) as response:
-            if not response.is_success:
-                hint = (
-                    "; a gated or private model needs HF_TOKEN" if response.status_code in (401, 403) else ""
-                )
-                raise InputError(f"{failure}: HTTP {response.status_code}{hint}")
-            for chunk in response.iter_bytes():
-                document += chunk
-                if len(document) > LARGEST_CONFIG:
-                    break
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        with disable_progress_bars():
+            return hf_hub_download(name, "config.json", revision=revision)
+    except errors.LocalEntryNotFoundError:
+        reason = "it is not in the local cache, and the Hub was not reached or HF_HUB_OFFLINE is set"
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        hint = "; a gated or private model needs `hf auth login` or HF_TOKEN" if status in (401, 403) else ""
+        reason = f"HTTP {status}{hint}"
+    except Exception as error:
         # The error's own text can quote a header, and with it the token.
-        raise InputError(f"{failure}: {type(error).__name__}") from None
-    return bytes(document)
+        reason = type(error).__name__
+    raise InputError(f"{name} is no local path, and fetching its config from the Hub failed: {reason}")

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from specwatch.layout.launch import PLATFORMS
 from specwatch.layout.sizes import DTYPE_BYTES
+from specwatch.plan.arguments import reduce_arguments
 from specwatch.plan.fields import LARGEST
-from specwatch.plan.launch_line import reduce_launch_line
 from specwatch.plan.model_config import LONGEST_CONTEXT, STATE_DTYPES
 from specwatch.plan.render import render
 from specwatch.plan.report import build_report
@@ -22,25 +23,25 @@ class LaunchLineCommand(click.Command):
     """Takes the flags that it knows from a whole `vllm serve` line."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        takes_value = {
-            name: not option.is_flag
+        options = {
+            name: (names[0], not option.is_flag)
             for option in self.get_params(ctx)
             if isinstance(option, click.Option)
-            for name in option.opts + option.secondary_opts
+            for names in (option.opts, option.secondary_opts)
+            for name in names
         }
-        kept, ctx.meta["ignored_flags"] = reduce_launch_line(args, takes_value)
+        ctx.meta["arguments"] = arguments = reduce_arguments(args, options)
         try:
-            return super().parse_args(ctx, kept)
+            return super().parse_args(ctx, arguments.kept)
         except click.UsageError as error:
             raise InputError(error.format_message()) from None
 
 
-@click.command(cls=LaunchLineCommand)
-@click.argument("target", required=False)
-@click.option("--model", help="TARGET, as a flag.")
-@click.option("--drafter", "--spec-model", help="The drafter, in any form that TARGET takes.")
-@click.option("--vllm-version", help="From 0.23. Default: the newest known for the platform.")
-@click.option("--platform", type=click.Choice(["cuda", "cpu", "ascend"]), default="cuda", show_default=True)
+@click.command(cls=LaunchLineCommand, options_metavar="[OPTIONS] MODEL | LAUNCH LINE | -")
+@click.option("--model", help="MODEL, as a flag. It overrides a pasted line's.")
+@click.option("--drafter", "--spec-model", help="The drafter, in any form that MODEL takes.")
+@click.option("--vllm-version", help="From 0.23. Default: the image's, else the newest known.")
+@click.option("--platform", type=click.Choice(PLATFORMS), help="Default: the image's, else cuda.")
 @click.option(
     "--prompt-tokens", type=click.IntRange(1, LONGEST_CONTEXT), help="Price the grid at this length."
 )
@@ -64,12 +65,12 @@ class LaunchLineCommand(click.Command):
 @click.option("--max-model-len")
 @click.option("--kv-transfer-config", **JSON)
 @click.option("--hf-overrides", **JSON)
+@click.option("--hf-config-path")
 @click.option("--revision")
 @click.pass_context
 def plan(
     ctx: click.Context,
     /,
-    target: str | None,
     model: str | None,
     prompt_tokens: int | None,
     as_json: bool,
@@ -77,14 +78,16 @@ def plan(
 ) -> None:
     """Predict vLLM's cache layout, or its crash, before a model is loaded.
 
-    TARGET is a config.json, a model folder or a Hugging Face name. The options without a description are
-    vLLM's own, and a whole `vllm serve` line can be pasted in.
+    MODEL is a config.json, a model folder or a Hugging Face name. The options without a description are
+    vLLM's own. A whole `vllm serve` or `docker run` line can be pasted in, and `-` reads one, a script, a
+    Compose file or a Kubernetes manifest from standard input. Nothing in it is run.
 
     Exit status: 0 for a sound layout, 1 for a crash or a blow-up, 2 for unusable or unsupported input.
     """
-    target = target or model
-    if not target:
-        raise InputError("name a config.json, a model folder or a Hugging Face model, before any vLLM flags")
-    report = build_report(read_launch(target=target, **options), prompt_tokens, ctx.meta["ignored_flags"])
+    if not model:
+        raise InputError("name a config.json, a model folder or a Hugging Face model")
+    arguments = ctx.meta["arguments"]
+    launch = read_launch(arguments.command, target=model, **options)
+    report = build_report(launch, prompt_tokens, arguments)
     click.echo(json.dumps(report, indent=2) if as_json else render(report))
     ctx.exit(0 if report["verdict"] == "sound" else 1)
