@@ -3,6 +3,21 @@ import pytest
 from tests.lab.server import Lab, installed_python
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "scenario(name, *flags): the lab server that the test starts first")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Tests of one server run in a row, from whichever file, so that they share its launch."""
+
+    def server_of(item):
+        mark = item.get_closest_marker("scenario")
+        return mark.args if mark else ()
+
+    items.sort(key=server_of)
+
+
 @pytest.fixture(scope="session")
 def lab_python():
     """The Python that has vLLM. A missing lab is an error: a skip would pass for a tested run."""

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from importlib.metadata import version
 
 
 def end_with_parent():
@@ -13,17 +14,18 @@ def end_with_parent():
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def main():
-    threading.Thread(target=end_with_parent, daemon=True).start()
+def serve_quickly():
     # Imports make millions of objects and almost no garbage.
     gc.disable()
     from vllm import envs
     from vllm.entrypoints.cli.serve import ServeSubcommand
     from vllm.logger import configure_logging_from_args
+    from vllm.model_executor.models import registry
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    # vLLM spawns its engine on CPUs, which imports everything a second time.
+    # vLLM spawns its engine on CPUs, and a process to inspect each new kind of model. Both import anew.
     envs.environment_variables["VLLM_WORKER_MULTIPROC_METHOD"] = lambda: "fork"
+    registry._run_in_subprocess = lambda inspect: inspect()
     command = ServeSubcommand()
     parser = FlexibleArgumentParser()
     command.subparser_init(parser.add_subparsers(dest="subparser"))
@@ -36,4 +38,10 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    if version("vllm").startswith("0.32."):
+        serve_quickly()
+    else:
+        from vllm.entrypoints.cli.main import main
+
+        main()

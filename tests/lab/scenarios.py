@@ -11,13 +11,23 @@ _SPECULATION = "--speculative-config="
 
 # What `LabServer.set_fault` can switch on while a scenario with SWITCHES runs.
 SWITCHES = "switchable_draft_faults"
-DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak")
+DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak", "hang")
+
+# What each needs in order to speculate on a CPU.
+OLDER_RELEASES = {
+    "0.25.1": ("mend_sampling",),
+    "0.19.1": ("allow_speculation", "verify_in_torch", "mend_sampling"),
+    "0.11.0": ("allow_speculation", "verify_in_torch", "mend_sampling", "attend_as_prefill"),
+    "0.9.2": (),
+}
 
 
 @dataclass(frozen=True)
 class Scenario:
     arguments: tuple[str, ...]
     changes: tuple[str, ...] = ()
+    # One of OLDER_RELEASES, or None for the lab's own.
+    release: str | None = None
 
     def with_flags(self, flags):
         """vLLM refuses to start with SPECULATION_METRICS when it does not speculate."""
@@ -31,6 +41,14 @@ class Scenario:
         *others, config = sorted(self.arguments, key=lambda argument: argument.startswith(_SPECULATION))
         config = json.loads(config.removeprefix(_SPECULATION)) | {"num_speculative_tokens": k}
         return replace(self, arguments=(*others, speculation(**config))) if k else Scenario(tuple(others))
+
+    def on(self, release, *flags):
+        """The same on an older release, whose KV cache is sized by the environment."""
+        arguments = [each for each in self.arguments if not each.startswith("--kv-cache-memory-bytes")]
+        changes = [each for each in self.changes if each not in ("mend_sampling", SWITCHES)]
+        if any(argument.startswith(_SPECULATION) for argument in arguments):
+            changes += OLDER_RELEASES[release]
+        return Scenario((*arguments, *flags), tuple(changes), release)
 
 
 def speculation(**config):
@@ -101,4 +119,21 @@ SCENARIOS = {
     "kernel-block": Scenario((SMALL, *TEXT, "--block-size=48")),
     "hybrid-manager": Scenario((*HYBRID, "--disable-hybrid-kv-cache-manager")),
     "mamba-block-size": Scenario((*HYBRID, "--no-enable-prefix-caching", "--mamba-block-size=256")),
+}
+SCENARIOS |= {
+    f"{name}@{release}": SCENARIOS[name].on(release, "--enable-prefix-caching")
+    for release, names in {
+        "0.25.1": (
+            "ngram",
+            "dflash",
+            "dflash-misread",
+            "hybrid-mtp",
+            "hybrid-dflash-window",
+            "hybrid-dflash-wide",
+        ),
+        "0.19.1": ("ngram",),
+        "0.11.0": ("plain", "ngram"),
+        "0.9.2": ("plain", "ngram"),
+    }.items()
+    for name in names
 }

@@ -45,11 +45,23 @@ def lab_folder():
     return Path(os.environ.get("SPECWATCH_LAB") or "~/.cache/specwatch-lab").expanduser().resolve()
 
 
-def installed_python():
+def installed_python(release=None):
     folder = lab_folder()
-    if not (folder / "models").is_dir():
-        raise LabError(f"There is no lab in {folder}. Run: tests/lab/install.sh {folder}")
-    return folder / "bin" / "python"
+    python = folder / (release or "") / "bin" / "python"
+    if not (python.exists() and (folder / "models").is_dir()):
+        raise LabError(f"There is no {python}. Run: tests/lab/install.sh {folder} {release or ''}")
+    return python
+
+
+def older_environment(release):
+    if release is None:
+        return {}
+    environment = {"VLLM_CPU_KVCACHE_SPACE": "2"}
+    if release in ("0.11.0", "0.9.2"):
+        environment["VLLM_CPU_OMP_THREADS_BIND"] = "all"
+    if release == "0.9.2":
+        environment |= {"VLLM_USE_V1": "0", "LD_LIBRARY_PATH": str(lab_folder() / release / "cxx" / "lib")}
+    return environment
 
 
 def unused_port(wanted):
@@ -72,15 +84,15 @@ def take_lock():
 
 
 class LabServer:
-    """One vLLM and its children. With no `log` it writes to this process's output."""
+    """One vLLM and its children, from a Scenario or its name. With no `log` it writes to our output."""
 
     def __init__(self, scenario, flags, port, log=None, k=None):
-        if scenario not in SCENARIOS:
+        if isinstance(scenario, str) and scenario not in SCENARIOS:
             raise LabError(f"There is no scenario {scenario!r}. Choose from: {', '.join(SCENARIOS)}")
         self.scenario, self.flags, self.log, self.k = scenario, flags, log, k
-        self._setup = SCENARIOS[scenario].with_k(k)
+        self._setup = (SCENARIOS[scenario] if isinstance(scenario, str) else scenario).with_k(k)
         self._fault_file = lab_folder() / "fault"
-        command = [installed_python(), "-P", HERE / "launch.py", "serve"]
+        command = [installed_python(self._setup.release), "-P", HERE / "launch.py", "serve"]
         command += self._setup.with_flags(flags)
         # The server inherits the lock, so it lasts exactly as long as the server's processes do.
         with take_lock() as lock, log.open("w") if log else open(os.dup(1), "w") as output:
@@ -103,6 +115,7 @@ class LabServer:
         return {
             **inherited,
             **ENVIRONMENT,
+            **older_environment(self._setup.release),
             "PYTHONDONTWRITEBYTECODE": "",
             "LAB_CHANGES": ",".join(self._setup.changes),
             "LAB_FAULT_FILE": str(self._fault_file),
@@ -190,7 +203,7 @@ class Lab:
 
     def _launch(self, scenario, flags, port, k=None):
         self.stop()
-        log = Path(tempfile.mkdtemp(dir=self._log_folder)) / f"{scenario}.log"
+        log = Path(tempfile.mkdtemp(dir=self._log_folder)) / "vllm.log"
         self._server = LabServer(scenario, flags, port, log, k)
         return self._server
 

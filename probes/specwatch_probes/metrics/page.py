@@ -21,11 +21,14 @@ MAX_POSITIONS = 256
 START_TIME = "process_start_time_seconds"
 # Series that exist only with a KV connector, even before it has been asked anything.
 _CONNECTORS = ("nixl_", "kv_offload_", "mooncake_", "hf3fs_", "hisparse_")
+# One histogram, by its name from 0.10.2 and by the one before. Some releases export both.
+_TOKEN_GAPS = ("inter_token_latency_seconds", "time_per_output_token_seconds")
 _NAMES = (
     r"spec_decode_(?:num_(?:drafts|(?:draft|accepted|emitted)_tokens|accepted_tokens_per_pos)_total"
     r"|efficiency)|(?:gpu_|external_)?prefix_cache_(?:queries|hits)_total|gpu_prefix_cache_hit_rate"
     r"|prompt_tokens_by_source_total|generation_tokens_total|num_preemptions_total|request_success_total"
     r"|time_to_first_token_seconds_count|num_requests_(?:running|waiting)|(?:kv|gpu)_cache_usage_perc"
+    rf"|(?:{'|'.join(_TOKEN_GAPS)})_(?:sum|count)"
     rf"|engine_sleep_state|cache_config_info|(?:{'|'.join(_CONNECTORS)})\w{{1,60}}_(?:total|count)"
 )
 # Each pattern begins with a literal, which lets the search skip the histograms that fill the page. Each
@@ -139,6 +142,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
     by_source = source + "local_cache_hit" in values and source + "local_compute" in values
     prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
     requests = int(values.get("request_success_total", 0))
+    gap = next((name for name in _TOKEN_GAPS if f"{name}_sum" in values and f"{name}_count" in values), None)
     positions: list[int] = []
     while (
         count := values.get(f"spec_decode_num_accepted_tokens_per_pos_total/{len(positions)}")
@@ -158,6 +162,8 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         first_tokens=int(values.get("time_to_first_token_seconds_count", requests)),
         requests=requests,
         preemptions=int(values.get("num_preemptions_total", 0)),
+        token_gap_seconds=values[f"{gap}_sum"] if gap else 0.0,
+        token_gaps=int(values[f"{gap}_count"]) if gap else 0,
         accepted_by_position=tuple(positions),
     )
     return Engine(

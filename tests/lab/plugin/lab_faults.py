@@ -1,10 +1,11 @@
-"""A vLLM 0.32 plugin that makes the changes named in LAB_CHANGES, a comma-separated list."""
+"""A vLLM plugin that makes the changes named in LAB_CHANGES: functions of any module in this folder."""
 
 import json
 import os
 import random
 import time
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 # SmolLM2's <repo_name>, which the target all but never writes.
@@ -100,6 +101,9 @@ def switchable_draft_faults():
         nonlocal last_step
         drafts = take_drafts(self)
         fault, step_seconds = json.loads(fault_file.read_text())
+        while fault == "hang":
+            time.sleep(0.1)
+            fault, step_seconds = json.loads(fault_file.read_text())
         time.sleep(max(last_step + step_seconds - time.monotonic(), 0))
         last_step = time.monotonic()
         if drafts and fault:
@@ -199,5 +203,8 @@ def fuse_dummy_dflash():
 
 
 def register():
+    changes = {}
+    for file in Path(__file__).parent.glob("*.py"):
+        changes |= vars(import_module(file.stem))
     for name in filter(None, os.environ.get("LAB_CHANGES", "").split(",")):
-        globals()[name]()
+        changes[name]()
