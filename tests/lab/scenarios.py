@@ -40,7 +40,9 @@ class Scenario:
             return self
         *others, config = sorted(self.arguments, key=lambda argument: argument.startswith(_SPECULATION))
         config = json.loads(config.removeprefix(_SPECULATION)) | {"num_speculative_tokens": k}
-        return replace(self, arguments=(*others, speculation(**config))) if k else Scenario(tuple(others))
+        if not k:
+            return Scenario(tuple(others), release=self.release)
+        return replace(self, arguments=(*others, speculation(**config)))
 
     def on(self, release, *flags):
         """The same on an older release, whose KV cache is sized by the environment."""

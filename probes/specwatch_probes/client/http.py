@@ -26,6 +26,7 @@ class HttpClient:
     def __init__(self, endpoint: Endpoint, transport: httpx.AsyncBaseTransport | None = None) -> None:
         self._endpoint = endpoint
         self._probe_address = endpoint.probe_address or endpoint.address
+        self._first_rank = 0
         self._http = httpx.AsyncClient(
             transport=transport,
             verify=_certificates(endpoint),
@@ -51,6 +52,7 @@ class HttpClient:
         except RejectedError:
             scrape = None
         if scrape:
+            self._first_rank = min(map(int, filter(str.isdecimal, scrape.engines)), default=0)
             scrape.model = scrape.model and self.shown(scrape.model)
             return scrape
         if await self.version():
@@ -131,8 +133,9 @@ class HttpClient:
         url = address.url + path
         headers = httpx.Headers({"Authorization": f"Bearer {key}"} if (key := self._endpoint.key()) else {})
         headers.update(self._endpoint.headers)
-        if engine is not None and engine.isascii() and engine.isdigit():
-            headers["X-data-parallel-rank"] = engine
+        if engine is not None and engine.isdecimal():
+            # Labels count the engines of all nodes, but the header only those behind this API server.
+            headers["X-data-parallel-rank"] = str(int(engine) - self._first_rank)
         refusal = bytearray()
         try:
             async with (
@@ -186,8 +189,10 @@ def _completion_body(model: str, request: Request) -> dict[str, Any]:
         "model": model,
         "max_tokens": request.max_tokens,
         "temperature": request.temperature,
-        # A model's own default would steer it away from a repeated pattern.
+        # A model's own defaults would steer it away from a repeated pattern.
         "repetition_penalty": 1.0,
+        "frequency_penalty": 0.0,
+        "presence_penalty": 0.0,
         "stream": True,
         # Running usage gives the size of each chunk on versions that cannot return token ids.
         "stream_options": {"include_usage": True, "continuous_usage_stats": True},

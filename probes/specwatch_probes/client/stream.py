@@ -60,7 +60,10 @@ class ReplyReader:
                 reply.cached_tokens = _count(cached, reply.prompt_tokens)
         if stats := (event.get("metrics") or {}).get("speculative_decoding"):
             histogram = tuple(map(_count, stats["acceptance_histogram"][: MAX_POSITIONS + 1]))
-            reply.draft_stats = DraftStats(histogram, _count(stats["num_draft_tokens"]))
+            drafted = _count(stats["num_draft_tokens"])
+            # Under adaptive verification the histogram counts a draft that was never read as rejected.
+            if stats.get("num_verified_draft_tokens", drafted) == drafted:
+                reply.draft_stats = DraftStats(histogram, drafted)
         for choice in event.get("choices") or ():
             if choice.get("finish_reason") in ("error", "abort"):
                 raise ServerGoneError(f"the server ended the reply with '{choice['finish_reason']}'")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class Counters(NamedTuple):
     """Totals of one engine, or what they gained. A series that is absent leaves its ratios undefined."""
 
+    # Adaptive verification leaves some of a draft unread. That is no rejection, so it is not counted here.
     drafts: int = 0
     drafted: int = 0
     accepted: int = 0
@@ -22,9 +23,6 @@ class Counters(NamedTuple):
     first_tokens: int = 0
     requests: int = 0
     preemptions: int = 0
-    # The time from each of a request's steps to its next, and how many. A step may bring several tokens.
-    token_gap_seconds: float = 0.0
-    token_gaps: int = 0
     accepted_by_position: tuple[int, ...] = ()
 
     @staticmethod
@@ -70,10 +68,6 @@ class Counters(NamedTuple):
     @property
     def hit_rate(self) -> float | None:
         return min(self.cached_tokens / self.prompt_tokens, 1.0) if self.prompt_tokens else None
-
-    @property
-    def step_seconds(self) -> float | None:
-        return self.token_gap_seconds / self.token_gaps if self.token_gaps else None
 
     @property
     def undrafted_steps(self) -> int:

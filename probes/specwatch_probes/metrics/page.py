@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -12,6 +12,7 @@ from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.scrape import CacheConfig, Engine, Lifetime, Scrape
 from specwatch_probes.text import printable
+from specwatch_probes.versions import releases_shown
 
 MAX_PAGE_BYTES = 32 << 20
 MAX_SERIES_CHARS = 16_384
@@ -20,16 +21,17 @@ MAX_POSITIONS = 256
 
 START_TIME = "process_start_time_seconds"
 # Series that exist only with a KV connector, even before it has been asked anything.
-_CONNECTORS = ("nixl_", "kv_offload_", "mooncake_", "hf3fs_", "hisparse_")
+_CONNECTORS = ("nixl_", "kv_offload_", "mooncake_", "hf3fs_", "hisparse_", "umbp_", "simple_kv_offload_")
 # One histogram, by its name from 0.10.2 and by the one before. Some releases export both.
 _TOKEN_GAPS = ("inter_token_latency_seconds", "time_per_output_token_seconds")
 _NAMES = (
-    r"spec_decode_(?:num_(?:drafts|(?:draft|accepted|emitted)_tokens|accepted_tokens_per_pos)_total"
+    r"spec_decode_(?:num_(?:drafts|(?:draft|emitted)_tokens|(?:accepted|verified)_tokens(?:_per_pos)?)_total"
     r"|efficiency)|(?:gpu_|external_)?prefix_cache_(?:queries|hits)_total|gpu_prefix_cache_hit_rate"
     r"|prompt_tokens_by_source_total|generation_tokens_total|num_preemptions_total|request_success_total"
     r"|time_to_first_token_seconds_count|num_requests_(?:running|waiting)|(?:kv|gpu)_cache_usage_perc"
     rf"|(?:{'|'.join(_TOKEN_GAPS)})_(?:sum|count)"
-    rf"|engine_sleep_state|cache_config_info|(?:{'|'.join(_CONNECTORS)})\w{{1,60}}_(?:total|count)"
+    r"|request_queue_time_seconds_count|request_prompt_tokens_bucket"
+    rf"|engine_sleep_state|cache_config_info|(?:{'|'.join(_CONNECTORS)})\w{{0,60}}(?:total|count|info)"
 )
 # Each pattern begins with a literal, which lets the search skip the histograms that fill the page. Each
 # takes the rest of its line whether or not that is a sample, so that no line is searched twice.
@@ -41,7 +43,7 @@ _SAMPLES = (
     re.compile(rf"({START_TIME}{_LABELS_AND_VALUE}", re.MULTILINE),
 )
 # The label that tells a metric's series apart, where it has one that matters.
-_VARIANT_LABELS = ("position", "source", "sleep_state")
+_VARIANT_LABELS = ("position", "source", "sleep_state", "le")
 
 
 def find_samples(text: str) -> Iterator[re.Match[str]]:
@@ -69,8 +71,11 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
             of_engine = values[engine]
             of_engine[name] = of_engine.get(name, 0.0) + _number(name, text)
             model = model or labels.get("model_name")
-    if not values:
+    # Only V1 gives this series an engine. V0 creates its other series at their first use.
+    old_config = bool(config) and "engine" not in config
+    if not (values or old_config):
         return None
+    values = values or {"0": {}}
     if len(values) > MAX_ENGINES:
         raise InputError(f"the metrics page has more than {MAX_ENGINES} engines")
 
@@ -79,24 +84,56 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
     cache = _cache_config(config, len(values), old_names)
     engines = {printable(rank, 20): _engine(each, cache, old_names) for rank, each in values.items()}
     first = next(iter(values.values()))
-    is_v0 = not names.isdisjoint(("gpu_prefix_cache_hit_rate", "spec_decode_efficiency"))
+    counts_hits = old_names or "prefix_cache_hits_total" in names
+    is_v0 = not names.isdisjoint(("gpu_prefix_cache_hit_rate", "spec_decode_efficiency")) or (
+        old_config and not counts_hits and "spec_decode_num_drafts_total" not in names
+    )
     return Scrape(
         engines=engines,
         cache=cache,
         model=printable(model, 200) if model else None,
         started=started,
-        speculates=any(name.startswith("spec_decode_") for name in names),
+        speculates=_speculates(names, Counters.total(each.counters for each in engines.values()), is_v0),
         k=_draft_length(first, next(iter(engines.values())).counters),
-        counts_hits=old_names or "prefix_cache_hits_total" in names,
-        has_connector=_label(config, "kv_offloading_size") is not None
-        or any(name.startswith(_CONNECTORS) for name in names)
-        or any(
-            each.get("external_prefix_cache_queries_total")
-            or each.get("prompt_tokens_by_source_total/external_kv_transfer")
-            for each in values.values()
-        ),
+        counts_hits=counts_hits,
+        has_connector=_label(config, "kv_offloading_size") is not None or _has_connector(values.values()),
         v0=_lifetime(first) if is_v0 else None,
+        releases_shown=releases_shown(names | config.keys()),
+        prompt_lengths=_prompt_lengths(values.values()),
     )
+
+
+def _speculates(names: Collection[str], totals: Counters, is_v0: bool) -> bool | None:
+    if totals.drafts or totals.accepted_by_position or "spec_decode_efficiency" in names:
+        return True
+    # V0 does not always publish its drafter's figures. The Rust frontend has these series at 0 on any server.
+    if is_v0 or ("spec_decode_num_drafts_total" in names and not totals.undrafted_steps):
+        return None
+    return False
+
+
+def _has_connector(engines: Collection[Mapping[str, float]]) -> bool:
+    asked = "external_prefix_cache_queries_total"
+    if any(
+        each.get(asked) or each.get("prompt_tokens_by_source_total/external_kv_transfer") for each in engines
+    ):
+        return True
+    # A connector is asked about every request. Some builds of the Rust frontend have its series without one.
+    served_without = any(asked in each and each.get("generation_tokens_total") for each in engines)
+    return any(
+        name.startswith(_CONNECTORS) and (value or not served_without)
+        for each in engines
+        for name, value in each.items()
+    )
+
+
+def _prompt_lengths(engines: Collection[Mapping[str, float]]) -> tuple[tuple[float, int], ...]:
+    counts = Counter[float]()
+    for values in engines:
+        for name, count in values.items():
+            if bound := re.fullmatch(r"request_prompt_tokens_bucket/(\d{1,12}(?:\.\d+)?|\+Inf)", name):
+                counts[float(bound[1])] += int(count)
+    return tuple(sorted(counts.items()))
 
 
 # Series repeat from scrape to scrape, so the slow parsing of their labels is done once.
@@ -131,6 +168,10 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         return [int(values[name]) if whole else 0 for name in names]
 
     drafts, accepted = together("spec_decode_num_drafts_total", "spec_decode_num_accepted_tokens_total")
+    drafts = min(drafts, int(values.get("spec_decode_num_verified_tokens_per_pos_total/0", drafts)))
+    drafted = values.get(
+        "spec_decode_num_verified_tokens_total", values.get("spec_decode_num_draft_tokens_total")
+    )
     prefix = "gpu_" if old_names else ""
     unit = cache.block_size or 1 if cache.counts_blocks else 1
     queries, hits = (
@@ -142,7 +183,6 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
     by_source = source + "local_cache_hit" in values and source + "local_compute" in values
     prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
     requests = int(values.get("request_success_total", 0))
-    gap = next((name for name in _TOKEN_GAPS if f"{name}_sum" in values and f"{name}_count" in values), None)
     positions: list[int] = []
     while (
         count := values.get(f"spec_decode_num_accepted_tokens_per_pos_total/{len(positions)}")
@@ -152,7 +192,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
             raise InputError(f"the metrics page has more than {MAX_POSITIONS} draft positions")
     counters = Counters(
         drafts=drafts,
-        drafted=int(values.get("spec_decode_num_draft_tokens_total", 0)) if drafts else 0,
+        drafted=int(drafted or 0) if drafts else 0,
         accepted=accepted,
         queries=queries,
         hits=hits,
@@ -162,8 +202,6 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         first_tokens=int(values.get("time_to_first_token_seconds_count", requests)),
         requests=requests,
         preemptions=int(values.get("num_preemptions_total", 0)),
-        token_gap_seconds=values[f"{gap}_sum"] if gap else 0.0,
-        token_gaps=int(values[f"{gap}_count"]) if gap else 0,
         accepted_by_position=tuple(positions),
     )
     return Engine(

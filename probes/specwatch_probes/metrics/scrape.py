@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.versions import Release
 
 
 class Engine(NamedTuple):
@@ -46,11 +47,16 @@ class Scrape:
     cache: CacheConfig
     model: str | None = None
     started: float | None = None
-    speculates: bool = False
+    # None while the page cannot tell: the Rust frontend before it has decoded, and V0 without figures.
+    speculates: bool | None = False
     k: int | None = None
     counts_hits: bool = False
     has_connector: bool = False
     v0: Lifetime | None = None
+    # For `versions.release`.
+    releases_shown: tuple[Release, ...] = ()
+    # Of all engines since the start: each bucket's upper bound in tokens, and the requests up to it.
+    prompt_lengths: tuple[tuple[float, int], ...] = ()
 
     def counters(self, engine: str | None = None) -> Counters:
         if engine is not None and engine in self.engines:

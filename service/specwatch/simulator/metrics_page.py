@@ -66,31 +66,36 @@ class MetricsPage:
 
     def collect(self) -> Iterator[Metric]:
         profile, readings = self._simulator.profile, self._simulator.read()
-        v1 = profile.release >= (0, 8)
-        if v1:
+        if not (profile.v0 or profile.rust_frontend):
             started = self._simulator.process_start_time
             yield GaugeMetricFamily("process_start_time_seconds", "Start of the process, Unix time.", started)
         self._families = {}
         for engine, reading in enumerate(readings if profile.log_stats else ()):
-            self._engine = engine
+            self._engine = profile.first_rank + engine
             self._labels = {"model_name": profile.model}
-            if profile.release >= (0, 8, 5):
+            labels = cache_labels(profile, self._engine)
+            if profile.v0:
+                labels.pop("engine", None)
+            elif self._since(0, 8, 5):
                 self._labels["engine"] = str(self._engine)
+            info = self._family("gauge", "cache_config_info", "The engine's CacheConfig.")
+            info.add_sample(info.name, labels, 1)
+            # V0 creates a series at its first use.
+            if profile.old_engine and not (reading.counters.first_tokens or reading.running):
+                continue
             self._load(reading)
             self._requests(reading.counters)
-            if v1:
+            if profile.v0:
+                self._v0(reading.counters)
+            else:
                 self._speculation(reading.counters)
                 self._cache(reading.counters)
-            else:
-                self._v0(reading.counters)
-            info = self._family("gauge", "cache_config_info", "The engine's CacheConfig.")
-            info.add_sample(info.name, cache_labels(profile, self._engine), 1)
         yield from self._families.values()
 
     def _load(self, reading: EngineReading) -> None:
         self._gauge("num_requests_running", "Requests in the running batch.", reading.running)
         self._gauge("num_requests_waiting", "Requests that wait to be scheduled.", reading.waiting)
-        if self._since(0, 9, 2):
+        if self._since(0, 9, 2) and not self._simulator.profile.v0:
             self._gauge("kv_cache_usage_perc", "KV cache in use, from 0 to 1.", reading.kv_usage)
         if not self._since(0, 11):
             self._gauge("gpu_cache_usage_perc", "KV cache in use, from 0 to 1.", reading.kv_usage)
@@ -128,16 +133,27 @@ class MetricsPage:
             self._histogram("request_prefill_kv_computed_tokens", finished, computed)
 
     def _speculation(self, counters: Counters) -> None:
-        if self._simulator.profile.method is None or not self._since(0, 8, 5):
+        profile = self._simulator.profile
+        if not ((profile.method or profile.rust_frontend) and self._since(0, 8, 5)):
             return
-        self._counter("spec_decode_num_drafts", "Drafts verified.", counters.drafts)
-        self._counter("spec_decode_num_draft_tokens", "Tokens drafted.", counters.draft_tokens)
+        drafts, drafted = counters.drafts, counters.draft_tokens
+        if profile.adaptive_verification:
+            drafts = max(drafts, counters.decode_steps)
+            drafted = drafts * profile.k
+        self._counter("spec_decode_num_drafts", "Drafts made.", drafts)
+        self._counter("spec_decode_num_draft_tokens", "Tokens drafted.", drafted)
         self._counter("spec_decode_num_accepted_tokens", "Draft tokens accepted.", counters.accepted_tokens)
-        for position, count in enumerate(counters.accepted_per_position):
+        # The Rust frontend learns of the positions from the first draft.
+        known = counters.accepted_per_position if drafts or not profile.rust_frontend else ()
+        for position, count in enumerate(known):
             name = "spec_decode_num_accepted_tokens_per_pos"
             self._counter(name, "Draft tokens accepted, by position.", count, position=str(position))
         if self._since(0, 35):
             self._counter("spec_decode_num_verified_tokens", "Draft tokens verified.", counters.draft_tokens)
+            if known:
+                # Engines do not count the later positions.
+                name = "spec_decode_num_verified_tokens_per_pos"
+                self._counter(name, "Draft tokens verified, by position.", counters.drafts, position="0")
 
     def _cache(self, counters: Counters) -> None:
         profile, cached = self._simulator.profile, counters.cached_prompt_tokens
@@ -163,7 +179,8 @@ class MetricsPage:
     def _v0(self, counters: Counters) -> None:
         profile = self._simulator.profile
         hit_rate = counters.cache_hits / max(1, counters.cache_queries) if profile.prefix_caching else -1
-        self._gauge("gpu_prefix_cache_hit_rate", "Hit rate since the start.", hit_rate)
+        if not self._since(0, 9):
+            self._gauge("gpu_prefix_cache_hit_rate", "Hit rate since the start.", hit_rate)
         if profile.method is None or not counters.drafts:
             return
         accepted, drafted = counters.accepted_tokens, counters.draft_tokens
@@ -207,5 +224,5 @@ class MetricsPage:
 
     def _created(self, family: Metric, labels: dict[str, str]) -> None:
         # V0 runs Prometheus in multiprocess mode, which has neither these nor the process's start.
-        if self._since(0, 8):
+        if not (self._simulator.profile.v0 or self._simulator.profile.rust_frontend):
             family.add_sample(f"{family.name}_created", labels, self._simulator.process_start_time)

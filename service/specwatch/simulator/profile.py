@@ -21,9 +21,13 @@ class Group(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Profile:
     version: str = "0.32.0"  # Decides names, fields and cache rules. Below 0.8 the engine is V0.
+    built_from: str | None = None  # The release that decides them instead, in a nightly or a fork.
+    old_engine: bool = False  # V0 on a later release, as with VLLM_USE_V1=0.
+    rust_frontend: bool = False
     model: str = "simulated/model"
     max_model_len: int = 32768
     engines: int = 1
+    first_rank: int = 0  # Of its engines, on a later node under --data-parallel-hybrid-lb.
     traffic: Traffic | None = None  # Each engine gets all of it.
     faults: tuple[Fault, ...] = ()
 
@@ -31,6 +35,7 @@ class Profile:
     method: Method | None = "mtp"
     k: int = 4
     k_under_load: tuple[tuple[int, int], ...] = ()  # Rising pairs of (running requests, k from there on).
+    adaptive_verification: bool = False  # All k are still drafted under load, and that many are verified.
     pattern_acceptance: float = 0.97  # The chance of each draft token on predictable text.
     accept_wobble: float = 0.0  # Standard deviation of a common factor on accept length, redrawn every 10 s.
 
@@ -70,8 +75,12 @@ class Profile:
     @cached_property
     def release(self) -> tuple[int, ...]:
         """The version's numbers, for comparing. A build with none is taken for the newest."""
-        numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", self.version)
+        numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", self.built_from or self.version)
         return tuple(map(int, numbers.groups())) if numbers else (1, 0, 0)
+
+    @cached_property
+    def v0(self) -> bool:
+        return self.old_engine or self.release < (0, 8)
 
     @cached_property
     def hybrid(self) -> bool:
