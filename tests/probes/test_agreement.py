@@ -133,6 +133,16 @@ async def test_the_old_engine_is_recognised_before_its_first_request():
     assert scrape.speculates is None
 
 
+@pytest.mark.parametrize("version", ["0.6.3", "0.10.0", "0.11.0", "0.32.0"])
+async def test_the_time_between_steps_is_counted_once_under_either_name(version):
+    client = client_of(version=version, method=None, step_seconds=0.05)
+
+    await client.generate(Profile.model, COUNTING, None)
+
+    counters = (await client.scrape()).counters()
+    assert (counters.token_gaps, counters.step_seconds) == (19, pytest.approx(0.05))
+
+
 async def test_prompt_lengths_add_up_over_engines():
     simulator = Simulator(Profile(engines=2))
     client = HttpClient(ENDPOINT, transport(simulator))

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from contextlib import contextmanager
+from dataclasses import replace
 
 from specwatch import simulator as simulated
 from specwatch.simulator.bodies import ChatBody, CompletionBody
@@ -12,7 +13,7 @@ from specwatch_probes.client.protocol import Chunk, DraftStats, Model, Reply
 from specwatch_probes.errors import RejectedError, ServerError, ServerGoneError
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.page import parse_page
-from specwatch_probes.metrics.scrape import Engine, Scrape
+from specwatch_probes.metrics.scrape import Engine
 from specwatch_probes.text import printable
 
 GONE = "cannot connect to the simulator: it is not running"
@@ -32,7 +33,8 @@ class DirectClient:
         if self._page is None or self._page.start != simulator.starts:
             self._page, self._first_scrape = MetricsPage(simulator), None
         first = self._first_scrape
-        if first is None or profile.release < FIRST_REGULAR_PAGE:
+        odd = profile.v0 or profile.rust_frontend or profile.first_rank
+        if first is None or odd or profile.release < FIRST_REGULAR_PAGE:
             self._first_scrape = parse_page(self._page.render().decode())
             if self._first_scrape is None:
                 raise ServerError("it exports no vLLM engine metrics: start vLLM without --disable-log-stats")
@@ -46,16 +48,7 @@ class DirectClient:
         has_connector = first.has_connector or bool(
             recent and profile.kv_connector and any(each.counters.prompt_tokens for each in readings)
         )
-        return Scrape(
-            engines,
-            first.cache,
-            model=first.model,
-            started=first.started,
-            speculates=first.speculates,
-            k=first.k,
-            counts_hits=first.counts_hits,
-            has_connector=has_connector,
-        )
+        return replace(first, engines=engines, has_connector=has_connector, prompt_lengths=())
 
     async def version(self):
         with self._answering():
@@ -124,8 +117,9 @@ def _counters(counted, profile):
         counted.generation_tokens,
         counted.first_tokens,
         counted.finished_by_stop + counted.finished_by_length,
-        0,
-        tuple(counted.accepted_per_position),
+        token_gap_seconds=counted.decode_seconds,
+        token_gaps=counted.decode_steps,
+        accepted_by_position=tuple(counted.accepted_per_position),
     )
 
 

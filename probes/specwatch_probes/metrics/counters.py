@@ -23,6 +23,9 @@ class Counters(NamedTuple):
     first_tokens: int = 0
     requests: int = 0
     preemptions: int = 0
+    # The time from each of a request's steps to its next, and how many. A step may bring several tokens.
+    token_gap_seconds: float = 0.0
+    token_gaps: int = 0
     accepted_by_position: tuple[int, ...] = ()
 
     @staticmethod
@@ -68,6 +71,10 @@ class Counters(NamedTuple):
     @property
     def hit_rate(self) -> float | None:
         return min(self.cached_tokens / self.prompt_tokens, 1.0) if self.prompt_tokens else None
+
+    @property
+    def step_seconds(self) -> float | None:
+        return self.token_gap_seconds / self.token_gaps if self.token_gaps else None
 
     @property
     def undrafted_steps(self) -> int:

@@ -183,6 +183,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
     by_source = source + "local_cache_hit" in values and source + "local_compute" in values
     prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
     requests = int(values.get("request_success_total", 0))
+    gap = next((name for name in _TOKEN_GAPS if f"{name}_sum" in values and f"{name}_count" in values), None)
     positions: list[int] = []
     while (
         count := values.get(f"spec_decode_num_accepted_tokens_per_pos_total/{len(positions)}")
@@ -202,6 +203,8 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         first_tokens=int(values.get("time_to_first_token_seconds_count", requests)),
         requests=requests,
         preemptions=int(values.get("num_preemptions_total", 0)),
+        token_gap_seconds=values[f"{gap}_sum"] if gap else 0.0,
+        token_gaps=int(values[f"{gap}_count"]) if gap else 0,
         accepted_by_position=tuple(positions),
     )
     return Engine(
