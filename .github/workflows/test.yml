@@ -18,6 +18,7 @@ jobs:
         include:
           - {python: "3.11", target: test}
           - {python: "3.13", target: test}
+          - {python: "3.11", target: test-oldest}
           - {python: "3.11", target: test-slow}
           - {python: "3.11", target: test-lab}
     steps:
@@ -25,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - if: matrix.target != 'test'
+      - if: matrix.target == 'test-slow' || matrix.target == 'test-lab'
         run: sudo apt-get update && sudo apt-get install -y libnuma1 prometheus prometheus-alertmanager
       - run: make ${{ matrix.target }}
         env:

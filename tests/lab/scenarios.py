@@ -7,6 +7,8 @@ from tests.lab.models import LARGE, SMALL
 
 SPECULATION_METRICS = "--per-request-spec-decode-metrics=summary"
 EXACT_FLAGS = ("--enable-prompt-tokens-details", SPECULATION_METRICS)
+# An option of `check` and `serve`. A CPU takes half a minute over the usual long prompt.
+SHORT_CONTEXT = ("--long-context", "512")
 _SPECULATION = "--speculative-config="
 
 # What `LabServer.set_fault` can switch on while a scenario with SWITCHES runs.
