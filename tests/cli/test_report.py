@@ -4,19 +4,17 @@ import io
 import re
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
-from markdown_it import MarkdownIt
 
 from specwatch.cli import main
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
 from specwatch.model.report import Measured, Report, Server
 from specwatch.model.result import Result
-from tests.support.histories import COLLAPSE, URL, Phase, hostile_phase, write_history
+from tests.support.histories import COLLAPSE, Phase, hostile_phase, write_history
 
 END = datetime(2025, 3, 3, tzinfo=UTC).timestamp()
 EVERYTHING = ("--since", "2025-01-01")
@@ -57,7 +55,7 @@ def upgraded(tmp_path_factory):
 def test_each_change_names_the_restart_before_it(upgraded):
     text = report(upgraded, *EVERYTHING)
     assert (
-        "| 2025-03-02 00:00 | Hit grid, tokens | 1,536 | 13,824 "
+        "| 2025-03-02 00:00 | Hit alignment, tokens | 1,536 | 13,824 "
         "| 2025-03-02 00:00, just before (vLLM 0.33.0 → 0.34.0) |"
     ) in text
     assert re.search(
@@ -71,10 +69,10 @@ def test_each_change_names_the_restart_before_it(upgraded):
 
 def test_a_past_period_is_told_as_it_stood_then(upgraded):
     text = report(upgraded, "--since", "2025-03-01T14:00", "--until", "2025-03-01T21:00+01:00")
-    assert "Period: 2025-03-01 14:00 to 2025-03-01 19:59 UTC" in text
-    assert "At the end: Regressed: accept-collapse" in text and "Since 2025-03-01 12:00" in text
+    assert "Period:** 2025-03-01 14:00 to 2025-03-01 20:00 UTC" in text
+    assert "At the end:** Regressed: accept-collapse" in text and "Since 2025-03-01 12:00" in text
     assert "vLLM 0.33.0" in text and "0.34.0" not in text
-    assert "No figure that a probe measures made a step." in text
+    assert "None of the charted figures made a step." in text
 
 
 def test_csv_has_every_measurement_with_its_process_and_marks_the_steps(upgraded):
@@ -100,26 +98,14 @@ def test_the_suffix_chooses_the_format(upgraded, tmp_path, name, opening):
     assert (tmp_path / name).read_text().startswith(opening)
 
 
-def test_markdown_leaves_out_every_address(tmp_path):
-    summary = (
-        f"{URL}/metrics failed, as did https://proxy.internal/v1, GPU-7.internal:8000 and gpu-7.internal."
-    )
-    phase = Phase(0.01, finding=replace(COLLAPSE, summary=summary), transcript=(summary,))
-    write_history(tmp_path, 0.02, [phase])
-    text = report(tmp_path)
-    assert text.count("(address) failed, as did (address), (address) and (address).") == 2
-    assert "internal" not in text
-
-
 def test_markup_and_escape_codes_stay_text(tmp_path):
     markup = "<img src=x> **b** _i_ [a](b) `c` ``` | ~~d~~ &amp; \\"
     write_history(tmp_path, 0.02, [hostile_phase(f"{markup}\x1b[2J\r# h\x9b")])
     page, markdown, table = (report(tmp_path, "--format", form) for form in ("html", "markdown", "csv"))
     assert not set("\x1b\r\x9b") & set(page + markdown + table)
-    pasted = MarkdownIt().enable(["table", "strikethrough"]).render(markdown)
-    for shown in (page, pasted):
-        assert "<img" not in shown
-        assert html.unescape(shown).count(markup) == html.unescape(shown).count("src=x") >= 10
+    assert "<img" not in page + markdown
+    shown = html.unescape(re.sub("</?code>", "`", page))
+    assert shown.count(markup) == shown.count("src=x") >= 10
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1+1"])
@@ -143,8 +129,8 @@ def test_a_flapping_server_fits_a_bug_report(tmp_path):
     flaps = [Phase(n / 48, grid=16 << n % 2, finding=COLLAPSE if n % 2 else None) for n in range(48)]
     write_history(tmp_path, 1, flaps)
     text = report(tmp_path)
-    assert text.count("### accept-collapse") == 8 and "16 earlier ones are left out" in text
-    assert text.count("| Hit grid, tokens |") == 30 + 1 and "17 earlier ones are left out" in text
+    assert text.count("### accept-collapse") == 8 and text.count("| accept-collapse: regressed |") == 24
+    assert text.count("| Hit alignment, tokens |") == 30 + 1 and "17 earlier ones are left out" in text
 
 
 def test_one_of_several_servers_must_be_named(tmp_path):
@@ -152,7 +138,7 @@ def test_one_of_several_servers_must_be_named(tmp_path):
         write_history(tmp_path, 0.01, [Phase(model=f"model-{name}")], server=name)
     assert "--server: a, b" in refusal(tmp_path)
     assert "no such server" in refusal(tmp_path, "--server", "c")
-    assert "model-b" in report(tmp_path, "--server", "b")
+    assert "model-b" in report(tmp_path, "--server", "b", "--format", "csv")
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,17 @@ import re
 
 import pytest
 
+from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
-from specwatch.history.period import (
-    HIT_ALIGNMENT,
-    PROBE_ACCEPT_LENGTH,
-    USERS_HIT_RATE,
-    Period,
-    Start,
-    pool,
-    read_period,
-)
+from specwatch.history.figures import HIT_ALIGNMENT, PROBE_ACCEPT_LENGTH, USERS_ACCEPT_LENGTH, USERS_HIT_RATE
+from specwatch.history.outages import Outage, Watch
+from specwatch.history.period import Period, Start, pooled, read_period
 from specwatch.history.server_history import ServerHistory
 from specwatch.model.report import Measured, Server
 from specwatch.render.axes import TimeAxis, ValueAxis
 from specwatch.render.panels import draw_panels
 from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.prober import Cost
 
 NOW = 1_800_000_000
 RAN = ("model", "0.32.0", 4)
@@ -49,9 +45,30 @@ def test_a_probe_s_line_ends_at_a_restart():
     assert after[0][0] > restart.place and after[0][1] == 100
 
 
+def test_a_line_ends_at_an_outage_that_is_shorter_than_its_interval():
+    watch = Watch((NOW - 1800, NOW), (Outage("down", NOW - 1200, NOW - 600),))
+    drawn = chart(
+        "Hit alignment", Period({HIT_ALIGNMENT: [(NOW - 1800, 16, 1), (NOW - 60, 16, 1)]}, watch=watch)
+    )
+    (before, after), (band,) = runs(drawn), drawn.bands
+    assert before[-1][0] == band.left and after[0][0] > band.left + band.width
+    assert "vLLM was down for 10 min" in band.label
+
+
+@pytest.mark.parametrize(("figure", "every"), [(PROBE_ACCEPT_LENGTH, 300), (USERS_ACCEPT_LENGTH, 60)])
+@pytest.mark.parametrize("ago", range(1_000_000, 1_016_000, 4_000))
+def test_an_hour_of_collapse_is_drawn_at_its_own_level_in_a_month(figure, every, ago):
+    times = range(NOW - 30 * 86_400, NOW, every)
+    samples = [(at, 1.47 if 0 < NOW - ago - at <= 3600 else 11, 1) for at in times]
+    drawn = chart("Accept length", Period({figure: samples}))
+    (run,) = runs(drawn)
+    assert max(y for _, y in run) == ValueAxis.fitted(1, 11).place(1.47)
+    assert len(run) < 200
+
+
 def test_a_result_is_not_held_for_ever():
     period = Period({HIT_ALIGNMENT: [(NOW - 86_400, 16, 1)], USERS_HIT_RATE: [(NOW, 0.5, 1)]})
-    (run,) = runs(chart("Block and hit grid", period))
+    (run,) = runs(chart("Hit alignment", period))
     assert run[-1][0] < 5
 
 
@@ -62,7 +79,7 @@ def test_a_crash_loop_shares_marks():
 
 
 def test_pooling_weighs_by_volume():
-    assert pool([(0, 1.0, 10), (30, 0.0, 90), (60, 0.5, 1)], 60) == [(0, 0.1, 100), (60, 0.5, 1)]
+    assert pooled([(0, 1.0, 10), (30, 0.0, 90)]) == (0, 0.1, 100)
 
 
 @pytest.mark.parametrize("seconds", [0, 5, 90, 600, 3600, 86_400, 30 * 86_400, 900 * 86_400])
@@ -84,6 +101,17 @@ def history(tmp_path):
     database = Database(tmp_path)
     yield ServerHistory(database, "ours")
     database.close()
+
+
+def test_of_several_engines_the_worst_is_drawn(history):
+    for number, length in enumerate([11, 11, 11, 1.5, 11, 1.5]):
+        figures = {PROBE_ACCEPT_LENGTH: length}
+        history.add_probe(
+            NOW + number, ProbeRecord("cold", str(number % 2), Cost(), figures, [], None, False)
+        )
+    history.commit()
+    samples = read_period(history, 0, NOW + 9).samples[PROBE_ACCEPT_LENGTH]
+    assert [length for _, length, _ in samples] == [11, 11, 11, 1.5, 1.5, 1.5]
 
 
 def test_a_window_without_lookups_has_no_hit_rate_and_other_servers_stay_out(history):

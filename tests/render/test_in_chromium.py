@@ -2,6 +2,8 @@
 
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import combinations
 
 import pytest
 import uvicorn
@@ -34,7 +36,7 @@ LEAST_CONTRAST = """() => {
     const colour = getComputedStyle(element).backgroundColor;
     return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
   };
-  return Math.min(...[...document.querySelectorAll("main :not(title, line, path)")].map((element) => {
+  return Math.min(...[...document.querySelectorAll("main :not(title, line, path, rect)")].map((element) => {
     const style = getComputedStyle(element);
     const ratio = light(element.tagName === "text" ? style.fill : style.color) / light(behind(element));
     return Math.max(ratio, 1 / ratio);
@@ -80,8 +82,7 @@ def opened(browser, url, **options):
 
 
 def assert_readable(page):
-    for details in page.locator("summary").all():
-        details.click()
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     backgrounds = set()
     for scheme, size in (("light", DESKTOP), ("dark", PHONE)):
         page.emulate_media(color_scheme=scheme)
@@ -156,6 +157,57 @@ def test_a_selection_holds_the_page_until_the_verdict_changes(browser, tmp_path,
         expect(page.locator("h1")).to_have_text("No regression found")
 
 
+def test_a_selection_does_not_keep_a_stopped_server_green_in_the_overview(
+    browser, tmp_path, healthy, broken, empty
+):
+    fleet = together(tmp_path, healthy, broken)
+    with served(fleet) as url, opened(browser, url) as page:
+        page.locator("h1").select_text()
+        fleet.monitors = fleet.monitors | {"healthy": empty.monitors["empty"]}
+        page.clock.fast_forward(REFRESH_MS)
+        expect(page.locator(".server.unknown")).to_be_visible()
+        expect(page.locator(".server.ok")).to_have_count(0)
+
+
+def test_the_title_of_a_hidden_tab_follows_the_verdict_and_ends_with_specwatch(
+    browser, tmp_path, healthy, broken
+):
+    fleet = together(tmp_path, healthy)
+    with served(fleet) as url, opened(browser, url) as page:
+        page.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
+        fleet.monitors = broken.monitors
+        page.clock.fast_forward(REFRESH_MS)
+        expect(page).to_have_title("Regressed: accept-collapse · specwatch")
+        page.route(url, lambda route: route.abort())
+        page.clock.fast_forward(3 * REFRESH_MS)
+        expect(page).to_have_title("Out of date · specwatch")
+
+
+def test_another_period_keeps_what_is_open_and_the_place(browser, broken):
+    with served(broken) as url, opened(browser, url, viewport=PHONE) as page:
+        page.get_by_text("Probe transcript").click()
+        link = page.get_by_role("link", name="1h")
+        link.scroll_into_view_if_needed()
+        scrolled = page.evaluate("scrollY")
+        link.click()
+        expect(page.locator("[aria-current]")).to_have_text("1h")
+        expect(page.locator("pre")).to_be_visible()
+        assert page.evaluate("scrollY") == scrolled > 0 and page.url.endswith("?period=1h")
+        expect(page.get_by_role("cell", name="Restart: same model, version and k")).to_be_visible()
+
+
+def test_the_page_of_a_removed_server_says_so_and_leads_back(browser, tmp_path, healthy, broken):
+    fleet = together(tmp_path, healthy, broken)
+    with served(fleet) as url, opened(browser, url) as page:
+        page.get_by_role("link", name="broken").click()
+        expect(page.locator(".finding")).to_be_visible()
+        fleet.monitors = healthy.monitors
+        page.clock.fast_forward(REFRESH_MS)
+        expect(page.locator("h1")).to_have_text("This server is not being watched")
+        page.get_by_role("link", name="See what is being watched").click()
+        expect(page.locator("h1")).to_have_text("No regression found")
+
+
 def test_the_policy_stops_a_script_that_got_into_the_page(browser, empty):
     with served(empty) as url, browser.new_page() as page:
         page.goto(url)
@@ -180,11 +232,54 @@ def test_the_report_is_one_readable_file(browser, tmp_path):
     write_history(tmp_path, 2, [Phase(1, version="0.33.0", dead_at=1.47, finding=COLLAPSE)])
     with opened(browser, report_in(tmp_path), offline=True) as page:
         expect(page.locator("h1")).to_contain_text("Regressed: accept-collapse")
-        expect(page.get_by_role("img")).to_have_count(6)
+        expect(page.get_by_role("img")).to_have_count(7)
         expect(page.get_by_role("row").filter(has_text="predictable text").first).to_contain_text(
             "0.32.0 → 0.33.0"
         )
         assert_readable(page)
+
+
+def test_commands_are_code_and_each_of_eight_own_prompts_has_its_colour(browser, tmp_path):
+    finding = replace(COLLAPSE, remedy="Run `specwatch plan` first.")
+    write_history(tmp_path, 0.1, [Phase(finding=finding, prompts=tuple("abcdefgh"))])
+    with opened(browser, report_in(tmp_path)) as page:
+        expect(page.locator(".finding code")).to_have_text("specwatch plan")
+        expect(page.locator(".finding")).not_to_contain_text("`")
+        lines = page.locator("figure", has_text="Your prompts").locator("path.line")
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert len(set(lines.evaluate_all("all => all.map(each => getComputedStyle(each).stroke)"))) == 8
+
+
+def test_an_outage_is_a_marked_gap_in_every_line(browser, tmp_path):
+    write_history(tmp_path, 1, [Phase(0.5, outage="unwatched"), Phase(0.52, restart=False)])
+    with opened(browser, report_in(tmp_path)) as page:
+        expect(page.get_by_role("cell", name="specwatch was not running for 29 min")).to_be_visible()
+        band = page.locator("rect.outage-band").first
+        middle = sum(
+            float(band.get_attribute(name)[:-1]) * share for name, share in (("x", 1), ("width", 0.5))
+        )
+        paths = page.locator("path.line").evaluate_all("all => all.map(each => each.getAttribute('d'))")
+        runs = [
+            [float(point.split()[0]) for point in run.split("L")]
+            for path in paths
+            for run in path.split("M")[1:]
+        ]
+        assert len(runs) == 2 * len(paths) > 10
+        assert not [run for run in runs if run[0] < middle < run[-1]]
+
+
+def test_print_shows_closed_sections_and_nothing_overlaps(browser, broken):
+    with served(broken) as url, opened(browser, url, viewport={"width": 700, "height": 1000}) as page:
+        page.emulate_media(media="print")
+        for shown in (".evidence", "pre"):
+            assert page.locator(shown).evaluate("each => each.checkVisibility()")
+        boxes = [each.bounding_box() for each in page.locator("main > :not(.charts, footer), figure").all()]
+        for one, other in combinations(boxes, 2):
+            assert any(
+                one[at] + one[size] <= other[at] + 1 or other[at] + other[size] <= one[at] + 1
+                for at, size in (("x", "width"), ("y", "height"))
+            )
 
 
 def test_hostile_text_neither_runs_nor_widens_the_report(browser, tmp_path):

@@ -42,7 +42,7 @@ def test_figures_stand_beside_the_baseline_which_is_called_self_made(broken):
         for report in (monitor.report, monitor.memory.baseline.report)
     )
     assert f"Probe accept length {now:.2f} self-made baseline {before:.2f}" in words(page)
-    assert "Hit grid, tokens 16 reported block 16 Tokens lost per request 24" in words(page)
+    assert "Hit alignment, tokens 16 reported block 16 Tokens lost per request 24" in words(page)
     assert page.count('class="plot"') == 6
     assert page.count('<line class="restart"') == 5
 
@@ -57,7 +57,7 @@ def test_every_other_check_has_its_state_and_reason(healthy):
 def test_a_server_that_went_away_keeps_its_charts_and_loses_its_figures(tmp_path):
     page = get(watch(fleet_in(tmp_path), "gone", HEALTHY, seconds_each=10, stopped=True)).text
     assert headline(page)[0] == "unknown"
-    assert "vLLM cannot be read: cannot connect" in words(page)
+    assert "cannot connect" in words(page)
     assert words(page).count("not measured") == 5
     assert 'class="plot"' in page and "badge ok" not in page
 
@@ -85,7 +85,13 @@ def test_several_servers_have_an_overview_with_the_worst_first(tmp_path, healthy
 @pytest.mark.parametrize("query", ["server=<b>other", "period=1y"])
 def test_an_unknown_server_or_period_is_not_found_and_not_echoed(empty, query):
     answer = get(empty, f"/?{query}")
-    assert (answer.status_code, answer.text) == (404, "There is no such server or period.\n")
+    assert (answer.status_code, headline(answer.text)[0]) == (404, "unknown")
+    assert 'href="?"' in answer.text and "specwatch report" in answer.text
+    assert query.partition("=")[2] not in html.unescape(answer.text)
+
+
+def test_a_fleet_with_no_server_says_so(tmp_path):
+    assert headline(get(fleet_in(tmp_path)).text) == ("unknown", "No server is being watched")
 
 
 def test_every_route_only_reads(empty):

@@ -36,8 +36,9 @@ class Phase:
 
     day: float = 0
     restart: bool = True
-    # Neither traffic nor probes, as when specwatch is not running.
-    silent: bool = False
+    # "down", "asleep" or "unwatched": neither traffic nor probes.
+    outage: str | None = None
+    reason: str = f"cannot connect to {URL}"
     model: str = "made-up/hybrid"
     version: str = "0.32.0"
     # A factor on every accept length, or one length for them all.
@@ -46,6 +47,8 @@ class Phase:
     users_accept_length: float = 4.2
     hit_rate: float = 0.8
     grid: int = BLOCK
+    speed: float = 200.0
+    prompts: tuple[str, ...] = ()
     finding: Result | None = None
     transcript: tuple[str, ...] = ("cold: counting, 96 tokens in 65 steps",)
 
@@ -62,9 +65,14 @@ def write_history(folder, days, phases=(), *, server=URL, end=None, seed=1):
     for minute in range(round(days * 1440)):
         at = began + 60 * minute
         if minute in beginnings:
-            phase = beginnings[minute]
-            _begin(history, at, phase, is_first=minute == 0)
-        if not phase.silent:
+            phase, span_began = beginnings[minute], at
+            if phase.outage != "unwatched":
+                history.add_span(at, phase.outage or "up", phase.outage and phase.reason)
+            if not phase.outage:
+                _begin(history, at, phase, is_first=minute == 0)
+        if phase.outage != "unwatched":
+            history.extend_span(span_began, at + 59)
+        if not phase.outage:
             _probe(history, at + 10, minute, phase, random)
             history.add_window(at + 59, _users(minute, phase, random))
         if minute % 1000 == 0:
@@ -88,17 +96,18 @@ def _begin(history, at, phase, *, is_first):
         hit_alignment=phase.grid,
         tokens_lost_per_request=phase.grid // 2,
     )
-    report = Report(created=at, server=server, measured=measured, checks=list(checks.values()))
+    report = Report(created=at + 15, server=server, measured=measured, checks=list(checks.values()))
     if phase.restart:
         history.add_start(at, at, server)
         for check in CHECK_IDS:
             history.add_verdict(at, Result("unknown", "Waiting for a probe.", id=check), [])
     for verdict in report.checks:
         history.add_verdict(at + 15, verdict, phase.transcript if verdict is phase.finding else [])
+    history.add_snapshot(report.created, report)
     history.remember("report", report)
     if is_first:
         history.add_baseline(at, StoredBaseline(report, self_made=True))
-        history.remember("baseline_in_use", at)
+        history.remember("baseline_in_use", report.created)
 
 
 def _probe(history, at, minute, phase, random):
@@ -114,6 +123,8 @@ def _probe(history, at, minute, phase, random):
         run("cold", 0.2, length(PREDICTABLE, 0.1))
     if minute % 30 == 0:
         prompts = [length(name, 0.04) for name in PROBE_LENGTHS if name != PREDICTABLE]
+        prompts += [{f"accept_length:{name}": random.gauss(3, 0.1)} for name in phase.prompts]
+        prompts.append({"tokens_per_second:alone": phase.speed * random.gauss(1, 0.03)})
         run("fixed", 4.0, {name: value for each in prompts for name, value in each.items()})
         run("grid", 0.5, {"hit_alignment": phase.grid})
 

@@ -37,6 +37,15 @@ class Shape(NamedTuple):
     label: str | None = None
 
 
+class Band(NamedTuple):
+    """A time that is marked on a chart."""
+
+    kind: Literal["outage", "finding"]
+    left: float
+    width: float
+    label: str
+
+
 @dataclass(frozen=True, slots=True)
 class Chart:
     title: str
@@ -46,6 +55,7 @@ class Chart:
     across: list[Tick] = field(default_factory=list)
     up: list[Tick] = field(default_factory=list)
     restarts: Sequence[Tick] = ()
+    bands: Sequence[Band] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +64,7 @@ class Timeline:
 
     axis: TimeAxis
     restarts: list[Tick]
+    bands: Sequence[Band] = ()
 
     def lines(
         self, title: str, note: str, series: Sequence[Series], levels: Sequence[Level], bottom: float | None
@@ -69,7 +80,7 @@ class Timeline:
             Shape("level", level.colour, f"M0 {scale.place(level.value)}H100", level.label)
             for level in levels
         ]
-        return Chart(title, note, shapes, self.axis.ticks(), scale.ticks(), self.restarts)
+        return Chart(title, note, shapes, self.axis.ticks(), scale.ticks(), self.restarts, self.bands)
 
     def sums(self, title: str, note: str, label: str, amounts: Sequence[Point], bars: int) -> Chart:
         width = 100 / bars
@@ -80,7 +91,7 @@ class Timeline:
         scale = ValueAxis.fitted(0, max(totals.values()))
         path = "".join(_bar(bar * width, 0.75 * width, scale.place(total)) for bar, total in totals.items())
         shapes = [Shape("bars", "probe", path, label)]
-        return Chart(title, note, shapes, self.axis.ticks(), scale.ticks(), self.restarts)
+        return Chart(title, note, shapes, self.axis.ticks(), scale.ticks(), self.restarts, self.bands)
 
     def _draw(self, series: Series, scale: ValueAxis) -> list[Shape]:
         def placed(points: Sequence[Point]) -> list[str]:

@@ -1,55 +1,78 @@
-"""The six charts that the status page and the HTML report both show."""
+"""The charts that the status page and the HTML report both show."""
 
-from itertools import cycle, pairwise
-from statistics import median
+from collections.abc import Iterator, Sequence
 
-from specwatch.history.period import (
+from specwatch.history.figures import (
     HIT_ALIGNMENT,
     PROBE_ACCEPT_LENGTH,
     PROBE_PREFIX,
+    SPEED_ALONE,
+    SPEED_SHARED,
     USERS_ACCEPT_LENGTH,
     USERS_HIT_RATE,
-    Period,
-    pool,
+    describe,
+    fixed_prompt,
 )
+from specwatch.history.findings import Finding
+from specwatch.history.period import Period
 from specwatch.history.server_history import StoredBaseline
 from specwatch.model.report import PREDICTABLE, Measured
-from specwatch.model.result import ProbeKind
 from specwatch.render.axes import Tick, TimeAxis
-from specwatch.render.charts import Chart, Level, Point, Series, Timeline, position_chart
-from specwatch.render.wording import duration, moment, start_summary
-from specwatch.serve.schedule import ROUTINES
+from specwatch.render.charts import Band, Chart, Level, Series, Timeline, position_chart
+from specwatch.render.spacing import OVERDUE, split_at_gaps, thinned, usual_interval
+from specwatch.render.wording import duration, lifetime, moment, outage_summary, start_summary
+from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS
 
 POINTS_ACROSS, COST_BARS = 160, 48
-# Users' traffic is saved once a minute, so a longer silence than this is a gap.
-USERS_GAP_SECONDS = 150
-# A probe's line breaks at a restart, and after this many of its usual intervals.
-OVERDUE = 3
-_PROMPT_COLOURS = ("first", "second", "third", "fourth", "probe", "users")
+# In percent of the width, so that a few minutes still show in a month.
+NARROWEST_BAND = 0.7
+_PROMPT_COLOURS = ("first", "second", "third", "fourth", "probe", "users", "fifth", "sixth")
 
 
 def draw_panels(
-    period: Period, now: float, measured: Measured, baseline: StoredBaseline | None
+    period: Period,
+    now: float,
+    measured: Measured,
+    baseline: StoredBaseline | None,
+    findings: Sequence[Finding] = (),
 ) -> list[Chart]:
     extent = period.extent
     axis = TimeAxis.fitted(extent[0] if extent else now, now)
-    # In a crash loop, restarts that fall on one place share a mark.
-    marked = {
-        round(axis.place(each.at)): each for each in period.starts if each.before and each.at >= axis.first
-    }
-    restarts = [
-        Tick(axis.place(start.at), f"Restart at {moment(start.at)} UTC: {start_summary(start)}")
-        for start in marked.values()
-    ]
-    panels = _Panels(period, Timeline(axis, restarts), measured, baseline)
+    timeline = Timeline(axis, _restarts(period, axis), _bands(period, findings, axis))
+    panels = _Panels(period, timeline, measured, baseline)
     return [
         panels.accept_length(),
         panels.positions(),
-        panels.grid(),
+        *panels.fixed_prompts(),
+        panels.speed(),
+        panels.hit_alignment(),
         panels.hit_rate(),
-        panels.fixed_prompts(),
         panels.probe_cost(),
     ]
+
+
+def _restarts(period: Period, axis: TimeAxis) -> list[Tick]:
+    # In a crash loop, restarts that fall on one place share a mark.
+    shown = (each for each in period.starts if each.before and each.at >= axis.first)
+    return [
+        Tick(axis.place(start.at), f"Restart at {moment(start.at)} UTC: {start_summary(start)}")
+        for start in {round(axis.place(each.at)): each for each in shown}.values()
+    ]
+
+
+def _bands(period: Period, findings: Sequence[Finding], axis: TimeAxis) -> list[Band]:
+    def extent(began: float, ended: float) -> tuple[float, float]:
+        left, right = (min(max(axis.place(at), 0), 100) for at in (began, ended))
+        return min(left, 100 - NARROWEST_BAND), round(max(right - left, NARROWEST_BAND), 2)
+
+    bands = [
+        Band("outage", *extent(each.began, each.ended), f"{moment(each.began)} UTC: {outage_summary(each)}")
+        for each in period.watch.outages
+    ]
+    for each in findings:
+        ended = each.end.at if each.end else axis.last
+        bands.append(Band("finding", *extent(each.began, ended), f"{each.result.id}. {lifetime(each)}"))
+    return list({(each.kind, round(each.left), round(each.width)): each for each in bands}.values())
 
 
 class _Panels:
@@ -59,12 +82,11 @@ class _Panels:
         self._period, self._timeline, self._measured = period, timeline, measured
         self._before = baseline.report.measured if baseline else Measured()
         self._baseline_label = "Self-made baseline" if baseline and baseline.self_made else "Baseline"
-        self._pool_seconds = timeline.axis.span / POINTS_ACROSS
 
     def accept_length(self) -> Chart:
         series = [
-            self._probe("Probe", "probe", PROBE_ACCEPT_LENGTH, "cold"),
-            self._users(USERS_ACCEPT_LENGTH),
+            self._series("Probe", "probe", PROBE_ACCEPT_LENGTH),
+            self._series("Users", "users", USERS_ACCEPT_LENGTH),
         ]
         levels = _known(
             (self._baseline_label, "probe", self._before.probe_accept_length.get(PREDICTABLE)),
@@ -85,28 +107,44 @@ class _Panels:
             self._before.probe_position_rates or (),
         )
 
-    def grid(self) -> Chart:
-        series = [self._probe("Measured grid", "probe", HIT_ALIGNMENT, "grid")]
-        levels = _known(("Last reported block", "plain", self._measured.reported_block_size))
-        note = "Tokens. Cache hits round down to the grid, and the rest is computed again."
-        return self._timeline.lines("Block and hit grid", note, series, levels, bottom=0)
+    def fixed_prompts(self) -> Iterator[Chart]:
+        names = {name for figure in self._period.samples if (name := fixed_prompt(figure))}
+        built_in = {each.name for each in BUILT_IN_PROMPTS}
+        yield self._prompts("Fixed prompts", sorted(names & built_in))
+        # A chart holds only as many lines as there are colours that can be told apart.
+        own = sorted(names - built_in)
+        for first in range(0, len(own), len(_PROMPT_COLOURS)):
+            yield self._prompts("Your prompts", own[first : first + len(_PROMPT_COLOURS)])
 
-    def hit_rate(self) -> Chart:
-        levels = _known((self._baseline_label, "users", self._before.hit_rate))
-        note = "Share of users' prompt tokens that came from the prefix cache."
-        return self._timeline.lines("Hit rate", note, [self._users(USERS_HIT_RATE)], levels, bottom=None)
-
-    def fixed_prompts(self) -> Chart:
-        figures = (each for each in self._period.samples if each.startswith(PROBE_PREFIX))
+    def _prompts(self, title: str, names: Sequence[str]) -> Chart:
         series, levels = [], []
-        for figure, colour in zip(sorted(set(figures) - {PROBE_ACCEPT_LENGTH}), cycle(_PROMPT_COLOURS)):
-            name = figure.removeprefix(PROBE_PREFIX)
-            series.append(self._probe(name, colour, figure, "fixed"))
+        for name, colour in zip(names, _PROMPT_COLOURS, strict=False):
+            series.append(self._series(name, colour, PROBE_PREFIX + name))
             levels += _known((None, colour, self._before.probe_accept_length.get(name)))
         note = "Accept length of each."
         if levels:
             note += f" Dashed lines are the {self._baseline_label.lower()}."
-        return self._timeline.lines("Fixed prompts", note, series, levels, bottom=1)
+        return self._timeline.lines(title, note, series, levels, bottom=1)
+
+    def speed(self) -> Chart:
+        series = [
+            self._series("Alone", "probe", SPEED_ALONE),
+            self._series("Beside users", "users", SPEED_SHARED),
+        ]
+        note = "Tokens a second of the fixed prompts. Beside users, it follows their load."
+        return self._timeline.lines("Decode speed", note, series, [], bottom=0)
+
+    def hit_alignment(self) -> Chart:
+        series = [self._series("Measured", "probe", HIT_ALIGNMENT)]
+        levels = _known(("Last reported block", "plain", self._measured.reported_block_size))
+        note = "Tokens. Cache hits round down to a multiple of it, and the rest is computed again."
+        return self._timeline.lines("Hit alignment", note, series, levels, bottom=0)
+
+    def hit_rate(self) -> Chart:
+        series = [self._series("Users", "users", USERS_HIT_RATE)]
+        levels = _known((self._baseline_label, "users", self._before.hit_rate))
+        note = "Share of users' prompt tokens that came from the prefix cache."
+        return self._timeline.lines("Hit rate", note, series, levels, bottom=None)
 
     def probe_cost(self) -> Chart:
         probes, span = self._period.probes, self._timeline.axis.span
@@ -120,41 +158,20 @@ class _Panels:
         label = f"Seconds, summed over {duration(span / COST_BARS)}"
         return self._timeline.sums("Probe cost", note, label, amounts, COST_BARS)
 
-    def _users(self, figure: str) -> Series:
-        points = [point for _, points in self._points(figure) for point in points]
-        runs = _split_at_gaps(points, USERS_GAP_SECONDS + 1.5 * self._pool_seconds)
-        return Series("Users", "users", runs, points)
-
-    def _probe(self, label: str, colour: str, figure: str, kind: ProbeKind) -> Series:
-        of_processes = self._points(figure)
-        waits = [b[0] - a[0] for _, points in of_processes for a, b in pairwise(points)]
-        interval = max(median(waits or [0]), ROUTINES[kind].shortest_interval, self._pool_seconds)
-        # A result stands until the next is due, but one round of fixed prompts is too noisy for that.
-        stands = 0 if kind == "fixed" else interval
-        extent = self._period.extent or self._timeline.axis
-        ends = [*(start.at for start in self._period.starts), extent[1]]
-        runs = [
-            [*run, (min(run[-1][0] + stands, ends[process]), run[-1][1])]
-            for process, points in of_processes
-            for run in _split_at_gaps(points, OVERDUE * interval)
-        ]
-        return Series(label, colour, runs, [point for _, points in of_processes for point in points])
-
-    def _points(self, figure: str) -> list[tuple[int, list[Point]]]:
-        return [
-            (process, [(at, value) for at, value, _ in pool(samples, self._pool_seconds)])
-            for process, samples in self._period.by_process(figure)
-        ]
+    def _series(self, label: str, colour: str, figure: str) -> Series:
+        period, axis = self._period, self._timeline.axis
+        interval, seconds_a_point = usual_interval(period, figure), axis.span / POINTS_ACROSS
+        # A result stands until the next is due, but a round of fixed prompts is too noisy for that.
+        stands = interval if describe(figure).probe in ("cold", "grid") else 0
+        known_until = (period.extent or axis)[1]
+        runs, measured = [], []
+        for broken_at, unbroken in period.unbroken(figure):
+            for samples in split_at_gaps(unbroken, max(OVERDUE * interval, seconds_a_point)):
+                points = thinned(samples, seconds_a_point)
+                measured += points
+                runs.append([*points, (min(samples[-1][0] + stands, broken_at, known_until), points[-1][1])])
+        return Series(label, colour, runs, measured)
 
 
 def _known(*levels: tuple[str | None, str, float | None]) -> list[Level]:
     return [Level(label, colour, value) for label, colour, value in levels if value is not None]
-
-
-def _split_at_gaps(points: list[Point], longest: float) -> list[list[Point]]:
-    runs: list[list[Point]] = []
-    for point in points:
-        if not runs or point[0] - runs[-1][-1][0] > longest:
-            runs.append([])
-        runs[-1].append(point)
-    return runs

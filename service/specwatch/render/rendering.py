@@ -32,9 +32,14 @@ def _without_controls(value: object) -> object:
     return printable(value) if type(value) is str and not value.isprintable() else value
 
 
+def _with_code(text: str) -> Markup:
+    parts = wording.code_spans(printable(text, len(text)))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in enumerate(parts))
+
+
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader("specwatch.render"),
         autoescape=True,
         finalize=_without_controls,
@@ -43,8 +48,10 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    environment.globals |= {"style": _STYLE, "script": _SCRIPT, "words": wording}
+    environment.filters["with_code"] = _with_code
+    return environment
 
 
 def render(template: str, **values: object) -> str:
-    shared = {"style": _STYLE, "script": _SCRIPT, "words": wording}
-    return _environment().get_template(template, globals=shared).render(values)
+    return _environment().get_template(template).render(values)

@@ -1,9 +1,10 @@
-"""The report as CSV: a row for each measurement and each change of verdict."""
+"""The report as CSV: a row for each measurement, each change of a result and each outage."""
 
 import numpy as np
 import pandas as pd
 
 from specwatch.history.review import Review
+from specwatch.render.wording import outage_summary
 from specwatch_probes.text import printable
 
 COLUMNS = [
@@ -13,12 +14,14 @@ COLUMNS = [
 
 
 def as_csv(review: Review) -> str:
-    verdicts = pd.DataFrame(
-        [(at, _cell(each.id), _cell(each.state), _cell(each.summary)) for at, each, _ in review.judgements],
-        columns=["at", "name", "state", "summary"],
+    told: list[tuple[float, str, str, str]]
+    told = [(at, each.id, each.state, each.summary) for at, each, _ in review.judgements]
+    told += [(each.began, "outage", each.kind, outage_summary(each)) for each in review.outages]
+    results = pd.DataFrame(
+        [(at, *map(_cell, texts)) for at, *texts in told], columns=["at", "name", "state", "summary"]
     )
     frames = [_figure(review, figure) for figure in review.period.samples]
-    rows = pd.concat([*frames, verdicts]).astype({"at": float}).sort_values("at", kind="stable")
+    rows = pd.concat([*frames, results]).astype({"at": float}).sort_values("at", kind="stable")
     starts = pd.DataFrame(
         [(each.at, _cell(each.model), _cell(each.version), each.k) for each in review.period.starts],
         columns=["at", "model", "version", "k"],
@@ -31,7 +34,7 @@ def as_csv(review: Review) -> str:
 def _figure(review: Review, figure: str) -> pd.DataFrame:
     course = review.courses.get(figure)
     steps = pd.DataFrame(
-        [(change.at, change.before, change.after) for change in (course.changes if course else ())],
+        [(step.at, step.before, step.after) for step in (course.steps if course else ())],
         columns=["at", "step_from", "step_to"],
         dtype=float,
     )

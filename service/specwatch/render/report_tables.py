@@ -1,102 +1,89 @@
 """The tables that the HTML and the Markdown report share, as plain text."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from specwatch.history.changes import Change
+from specwatch.history.changes import POOL_SECONDS, Course, Step
+from specwatch.history.figures import describe, figures_of
 from specwatch.history.findings import Finding
-from specwatch.history.period import HIT_ALIGNMENT, PROBE_PREFIX, USERS_ACCEPT_LENGTH, USERS_HIT_RATE
-from specwatch.history.review import Review
-from specwatch.model.report import Measured
-from specwatch.render.wording import (
-    baseline_origin,
-    duration,
-    figure_name,
-    figure_value,
-    moment,
-    start_summary,
-)
+from specwatch.history.review import MOST_IN_DETAIL, Review
+from specwatch.render import wording
+from specwatch.render.spacing import OVERDUE, usual_interval
+from specwatch.render.wording import Table, figure_value, moment
 
 # A server that flaps must not bury the reader, nor outgrow a bug report.
-MOST_ROWS, MOST_FINDINGS = 30, 8
+MOST_ROWS = 30
 
 
-class Table(NamedTuple):
-    title: str
-    heads: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str
+def closing_verdict(review: Review) -> tuple[str, str]:
+    return wording.verdict(review.report, review.outage_at_end.kind if review.outage_at_end else None)
+
+
+def closing_label(review: Review) -> str:
+    """What specwatch saw last is not how a period ended, if it stopped long before."""
+    stopped = any(each.began > review.ended for each in review.outages)
+    return f"Last seen, {moment(review.ended)}" if stopped else "At the end"
+
+
+def findings_table(review: Review) -> Table:
+    rows = [_finding_row(each, review) for each in review.findings]
+    note = f"{MOST_IN_DETAIL} of them are shown in detail." if len(rows) > MOST_IN_DETAIL else ""
+    table = Table("Findings", ("When (UTC)", "Check", "Last restart", "Outcome"), rows, note)
+    return _latest(table, "No check found anything.")
 
 
 def tables(review: Review) -> list[Table]:
-    changes = review.changes
-    of_server = [change for change in changes if not change.follows_traffic]
-    of_users = [change for change in changes if change.follows_traffic]
-    heads = ("When (UTC)", "Figure", "From", "To", "Last restart")
-    restarts = [each for each in review.period.starts if each.before and each.at >= review.began]
+    heads, steps = ("When (UTC)", "Figure", "From", "To", "Last restart"), review.steps
+    of_server = [_step_row(step) for step in steps if not step.follows_traffic]
+    of_users = [_step_row(step) for step in steps if step.follows_traffic]
+    caveat = "These follow the traffic, so alone they prove nothing about the server."
+    events = [(moment(at), text) for at, text in wording.events(review.period, review.outages, review.began)]
     return [
         _latest(
-            Table("Changes in the server", heads, list(map(_change_row, of_server)), "Measured by probes."),
-            "No figure that a probe measures made a step.",
+            Table("Changes in the server", heads, of_server, "Measured by probes."),
+            "None of the charted figures made a step." if review.courses else "Nothing was measured.",
         ),
-        _latest(
-            Table(
-                "Changes in users' figures",
-                heads,
-                list(map(_change_row, of_users)),
-                "These follow the traffic, so alone they prove nothing about the server.",
-            ),
-            "Neither made a step.",
-        ),
+        _latest(Table("Changes in users' figures", heads, of_users, caveat), "None made a step."),
         _levels(review),
-        _latest(
-            Table(
-                "Restarts",
-                ("When (UTC)", "What changed"),
-                [(moment(each.at), start_summary(each)) for each in restarts],
-                "",
-            ),
-            "None was seen.",
-        ),
+        _latest(Table(*wording.EVENTS, events, ""), "None was seen."),
     ]
 
 
-def shown_findings(review: Review) -> tuple[list[Finding], str]:
-    """Those that still stand come first, then the newest; and a note when some are left out."""
-    ranked = sorted(review.findings, key=lambda each: (each.ended is None, each.began), reverse=True)
-    return ranked[:MOST_FINDINGS], _left_out(len(ranked) - MOST_FINDINGS)
-
-
 def _latest(table: Table, when_empty: str) -> Table:
-    note = f"{table.note} {_left_out(len(table.rows) - MOST_ROWS)}".strip() if table.rows else when_empty
+    surplus = len(table.rows) - MOST_ROWS
+    left_out = f"{surplus} earlier ones are left out: choose a shorter period." if surplus > 0 else ""
+    note = f"{table.note} {left_out}".strip() if table.rows else when_empty
     return table._replace(rows=table.rows[-MOST_ROWS:], note=note)
 
 
-def _left_out(count: int) -> str:
-    return f"{count} earlier ones are left out: choose a shorter period." if count > 0 else ""
+def _finding_row(finding: Finding, review: Review) -> list[str]:
+    return [
+        moment(finding.began),
+        f"{finding.result.id}: {wording.shown_state(finding.result)}",
+        wording.restart_before(finding.began, review.period.start_before(finding.began)),
+        wording.outcome(finding, review.period),
+    ]
 
 
-def _change_row(change: Change) -> list[str]:
-    figure, start = change.figure, change.start
-    restart = "None seen"
-    if start and start.before:
-        when = "just before" if change.with_restart else f"{duration(change.at - start.at)} earlier"
-        restart = f"{moment(start.at)}, {when} ({start_summary(start)})"
-    values = (figure_value(figure, value) for value in (change.before, change.after))
-    return [moment(change.at), figure_name(figure), *values, restart]
+def _step_row(step: Step) -> list[str]:
+    values = (figure_value(step.figure, value) for value in (step.before, step.after))
+    restart = wording.restart_before(step.at, step.start, just_before=step.with_restart)
+    return [moment(step.at), describe(step.figure).title, *values, restart]
 
 
 def _levels(review: Review) -> Table:
-    before = review.baseline.report.measured if review.baseline else Measured()
-    in_baseline = {
-        USERS_ACCEPT_LENGTH: before.accept_length,
-        USERS_HIT_RATE: before.hit_rate,
-        HIT_ALIGNMENT: before.hit_alignment,
-        **{PROBE_PREFIX + name: length for name, length in before.probe_accept_length.items()},
-    }
+    in_baseline = figures_of(review.baseline.report.measured) if review.baseline else {}
     rows = []
     for figure, course in review.courses.items():
-        values = (course.first_level, course.last_level, in_baseline.get(figure))
-        rows.append([figure_name(figure), *("" if v is None else figure_value(figure, v) for v in values)])
-    note = baseline_origin(review.baseline) if rows else "Nothing was measured."
-    return Table("Levels", ("Figure", "At first", "At the end", "Baseline"), sorted(rows), note)
+        last, before = figure_value(figure, course.last_level), in_baseline.get(figure)
+        if not _reaches_the_end(review, figure, course):
+            last = f"not measured since {moment(course.last_measured)}, when it was {last}"
+        first = figure_value(figure, course.first_level)
+        rows.append([describe(figure).title, first, last, figure_value(figure, before) if before else ""])
+    note = wording.baseline_origin(review.baseline) if rows else "Nothing was measured."
+    return Table("Levels", ("Figure", "At first", closing_label(review), "Baseline"), sorted(rows), note)
+
+
+def _reaches_the_end(review: Review, figure: str, course: Course) -> bool:
+    start = review.period.start_before(review.ended)
+    if review.outage_at_end or (start and start.at > course.last_measured):
+        return False
+    longest = max(OVERDUE * usual_interval(review.period, figure), POOL_SECONDS)
+    return review.ended - course.last_measured <= longest

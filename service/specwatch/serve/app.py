@@ -28,16 +28,22 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
     page = StatusPage(fleet, simulated=simulated)
 
     def named(server: str | None) -> Monitor | None:
-        return fleet.monitors.get(server or next(iter(fleet.monitors)))
+        return fleet.monitors.get(server or next(iter(fleet.monitors), ""))
 
     # Its pages differ only in their query, so their links hold behind any path prefix.
     @app.get("/")
     async def status_page(server: str | None = None, period: str = DEFAULT_PERIOD) -> Response:
-        if server is None and len(fleet.monitors) > 1:
+        if server is None and len(fleet.monitors) != 1:
             return HTMLResponse(page.overview(), headers=_PAGE_HEADERS)
         monitor = named(server)
-        if monitor is None or period not in PERIODS:
-            return PlainTextResponse("There is no such server or period.\n", 404)
+        if monitor is None:
+            why = (
+                "It was removed or renamed. `specwatch report --server NAME` shows any history that it left."
+            )
+            return HTMLResponse(page.absent("This server is not being watched", why), 404, _PAGE_HEADERS)
+        if period not in PERIODS:
+            why = f"The periods are {', '.join(PERIODS)}. `specwatch report --since` shows any other."
+            return HTMLResponse(page.absent("There is no such period", why), 404, _PAGE_HEADERS)
         return HTMLResponse(await page.server(monitor, period), headers=_PAGE_HEADERS)
 
     # These run on the event loop, so that they never see a monitor half updated.

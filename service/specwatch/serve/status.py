@@ -2,20 +2,24 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from specwatch.history.findings import Finding
+from specwatch.history.findings import Finding, Judgement, findings_since, read_judgements
 from specwatch.history.period import Period, read_period
-from specwatch.model.report import PREDICTABLE, Measured
+from specwatch.history.server_history import ServerHistory
+from specwatch.model.report import PREDICTABLE, Measured, Report
 from specwatch.render import wording
 from specwatch.render.panels import draw_panels
 from specwatch.render.rendering import render
+from specwatch.render.wording import Table
 from specwatch.serve.fleet import Fleet
 from specwatch.serve.monitor import Monitor
 from specwatch_probes.errors import InputError
 
 PERIODS = {"1h": 3600, "24h": 86_400, "7d": 7 * 86_400}
 DEFAULT_PERIOD = "24h"
+MOST_EVENTS = 10
 _WORST_FIRST = ("regressed", "suspected", "unknown", "skipped", "waived", "ok")
 
 
@@ -26,6 +30,18 @@ class Tile(NamedTuple):
     note: str
 
 
+class ServerView(NamedTuple):
+    """What the overview and a server's own page both say."""
+
+    name: str
+    report: Report
+    state: str
+    headline: str
+    # Since when and why it does not serve.
+    outage: str | None
+    tiles: list[Tile]
+
+
 class StatusPage:
     def __init__(self, fleet: Fleet, *, simulated: bool) -> None:
         self._fleet, self._simulated = fleet, simulated
@@ -33,29 +49,41 @@ class StatusPage:
         self._reading = asyncio.Lock()
 
     def overview(self) -> str:
-        servers = [(monitor, _tiles(monitor)) for monitor in self._fleet.monitors.values()]
-        servers.sort(key=lambda server: _WORST_FIRST.index(wording.overall_state(server[0].report)))
-        states = [wording.overall_state(monitor.report) for monitor, _ in servers]
-        return self._render("overview.html", [], servers=servers, states=states)
+        if not self._fleet.monitors:
+            return self.absent("No server is being watched", "Each one appears here as soon as it is found.")
+        servers = sorted(
+            map(_view, self._fleet.monitors.values()), key=lambda each: _WORST_FIRST.index(each.state)
+        )
+        return self._render("overview.html", [], servers=servers)
+
+    def absent(self, headline: str, explanation: str) -> str:
+        any_server = bool(self._fleet.monitors)
+        return self._render(
+            "absent.html", [], headline=headline, explanation=explanation, any_server=any_server
+        )
 
     async def server(self, monitor: Monitor, period_name: str) -> str:
-        now, period, problems = time.time(), Period(), []
+        now, problems = time.time(), []
+        since = now - PERIODS[period_name]
         try:
             async with self._reading:
-                period = await asyncio.to_thread(
-                    read_period, monitor.recorder.history, now - PERIODS[period_name], now, tail_only=True
-                )
+                period, past = await asyncio.to_thread(_read, monitor.recorder.history, since, now)
         except InputError as error:
+            period, past = Period(), []
             problems.append(("The charts have no history.", str(error)))
         # Nothing is awaited from here on, so the monitor cannot change halfway.
-        findings = (verdict for verdict in monitor.report.checks if verdict.is_finding)
+        events = [
+            (wording.moment(at), text) for at, text in wording.events(period, period.watch.outages, since)
+        ]
+        surplus = "`specwatch report` lists the earlier ones." if len(events) > MOST_EVENTS else ""
         return self._render(
             "server.html",
             problems,
-            monitor=monitor,
-            tiles=_tiles(monitor),
-            findings=[Finding(each, monitor.recorder.transcript(each.id)) for each in findings],
-            charts=draw_panels(period, now, _measured(monitor), monitor.memory.baseline),
+            server=_view(monitor),
+            baseline=monitor.memory.baseline,
+            findings=_standing(monitor, past, now),
+            charts=draw_panels(period, now, _measured(monitor), monitor.memory.baseline, past),
+            events=Table(*wording.EVENTS, events[::-1][:MOST_EVENTS], surplus),
             periods=PERIODS,
             period=period_name,
         )
@@ -74,6 +102,29 @@ class StatusPage:
             now=time.time(),
             **values,
         )
+
+
+def _read(history: ServerHistory, since: float, now: float) -> tuple[Period, list[Finding]]:
+    findings = findings_since(read_judgements(history, now, since_finding=True), since)
+    return read_period(history, since, now, tail_only=True), findings
+
+
+def _standing(monitor: Monitor, past: Sequence[Finding], now: float) -> list[Finding]:
+    # The history knows of a finding that is older than this run of specwatch.
+    began = {(each.result.id, each.result.kind): each.began for each in past if each.end is None}
+    return [
+        Finding([Judgement(since, each, monitor.recorder.transcript(each.id))])
+        for each in monitor.report.checks
+        if each.is_finding and (since := began.get((each.id, each.kind)) or each.since or now)
+    ]
+
+
+def _view(monitor: Monitor) -> ServerView:
+    report, (since, availability) = monitor.report, monitor.recorder.availability or (0.0, "up")
+    outage = None if availability == "up" else availability
+    told = outage and f"Since {wording.moment(since)} UTC. {monitor.inspector.unreachable or ''}"
+    state, headline = wording.verdict(report, outage)
+    return ServerView(monitor.settings.name, report, state, headline, told, _tiles(monitor))
 
 
 def _measured(monitor: Monitor) -> Measured:
@@ -100,7 +151,7 @@ def _tiles(monitor: Monitor) -> list[Tile]:
         tile("Probe accept length", ".2f", probe, origin, probe_before),
         of_users("Users' accept length", ".2f", now.accept_length),
         of_users("Users' hit rate", ".1%", now.hit_rate),
-        tile("Hit grid, tokens", ",", now.hit_alignment, "reported block", now.reported_block_size),
+        tile("Hit alignment, tokens", ",", now.hit_alignment, "reported block", now.reported_block_size),
         tile(
             "Tokens lost per request",
             ",",

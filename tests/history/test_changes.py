@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from specwatch.history.changes import course_of
+from specwatch.history.figures import HIT_ALIGNMENT, PROBE_ACCEPT_LENGTH, USERS_ACCEPT_LENGTH
 from specwatch.history.findings import Judgement, findings_since
-from specwatch.history.period import HIT_ALIGNMENT, PROBE_ACCEPT_LENGTH, USERS_ACCEPT_LENGTH, Period, Start
+from specwatch.history.period import Period, Start
 from tests.support.histories import COLLAPSE, DAY
 
 PROSE = "accept_length:prose"
@@ -17,7 +18,7 @@ def changes(figure, value_at, *, days=30, every=1800, restarts=(), volume=1000):
     samples = [(at, value_at(at), volume) for at in range(10, round(days * DAY), every)]
     starts = [Start(0, *RAN, None), *(Start(at, *RAN, RAN) for at in restarts)]
     course = course_of(Period({figure: samples}, starts=starts), figure)
-    return course and course.changes
+    return course and course.steps
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,6 +55,24 @@ def test_a_short_collapse_shows_in_a_month_and_is_not_blamed_on_a_distant_restar
     ]
 
 
+def test_a_step_without_a_restart_is_not_dated_before_its_cause():
+    early = 0
+    for seed in range(100):
+        random = Random(seed)
+        (change,) = changes(
+            PROSE, lambda at, random=random: random.gauss(2.3 if at < DAY else 2.0, 0.1), days=2
+        )
+        early += change.at < DAY
+        assert change.at < DAY + 6 * 3600
+    assert early <= 1
+
+
+def test_a_fall_in_users_traffic_has_its_own_minute_and_levels():
+    fell = 2 * DAY + 420
+    (change,) = changes(USERS_ACCEPT_LENGTH, lambda at: 4.2 if at < fell else 1.47, days=5, every=60)
+    assert (change.at, change.before, change.after) == pytest.approx((fell + 10, 4.2, 1.47))
+
+
 def test_two_measurements_can_show_a_collapse_but_not_a_wobble():
     def between(first, second):
         return changes(PROBE_ACCEPT_LENGTH, lambda at: first if at < 60 else second, days=0.001, every=60)
@@ -62,7 +81,7 @@ def test_two_measurements_can_show_a_collapse_but_not_a_wobble():
     assert between(13, 9) == []
 
 
-def test_any_change_of_the_grid_is_a_step():
+def test_any_change_of_the_hit_alignment_is_a_step():
     (change,) = changes(HIT_ALIGNMENT, lambda at: 1536 if at < DAY else 1552)
     assert (change.before, change.after) == (1536, 1552)
 
@@ -84,6 +103,6 @@ def test_a_trickle_of_traffic_is_not_judged():
 
 def test_a_finding_outlasts_a_restart_and_ends_only_when_cleared():
     states = ("regressed", "unknown", "regressed", "ok", "suspected", "unknown")
-    judged = [Judgement(at, replace(COLLAPSE, state=state), "") for at, state in enumerate(states)]
-    assert [(each.began, each.ended) for each in findings_since(judged, 2)] == [(0, 3), (4, None)]
+    judged = [Judgement(at, replace(COLLAPSE, state=state)) for at, state in enumerate(states)]
+    assert [(each.began, each.cleared_at) for each in findings_since(judged, 2)] == [(0, 3), (4, None)]
     assert [each.began for each in findings_since(judged, 99)] == [4]
