@@ -66,6 +66,8 @@ class Load:
     # Tokens a second: of one stream after its first token, and of all streams together.
     decode: Estimate
     throughput: Estimate
+    # The mean of the prompts behind those two.
+    prompt_tokens: float = 0.0
     # Seconds, for a prompt of `Profile.prompt_tokens` beside the other streams.
     ttft_cold: Estimate | None = None
     ttft_warm: Estimate | None = None
