@@ -4,7 +4,8 @@ from tests.lab.server import Lab, installed_python
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "scenario(name, *flags): the lab server that the test starts first")
+    config.addinivalue_line("markers", "scenario(name, *flags): the test's `server`, or its first one")
+    config.addinivalue_line("markers", "fatal: it ends its server, so it goes after the others of that one")
 
 
 @pytest.hookimpl(trylast=True)
@@ -13,7 +14,7 @@ def pytest_collection_modifyitems(items):
 
     def server_of(item):
         mark = item.get_closest_marker("scenario")
-        return mark.args if mark else ()
+        return mark.args if mark else (), bool(item.get_closest_marker("fatal"))
 
     items.sort(key=server_of)
 
@@ -29,3 +30,8 @@ def lab(lab_python, tmp_path_factory):
     lab = Lab(tmp_path_factory.mktemp("lab"))
     yield lab
     lab.stop()
+
+
+@pytest.fixture
+def server(lab, request):
+    return lab.start(*request.node.get_closest_marker("scenario").args)

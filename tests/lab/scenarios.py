@@ -13,7 +13,10 @@ _SPECULATION = "--speculative-config="
 
 # What `LabServer.set_fault` can switch on while a scenario with SWITCHES runs.
 SWITCHES = "switchable_draft_faults"
-DRAFT_FAULTS = ("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak", "hang")
+DRAFT_FAULTS = (
+    *("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak"),
+    *("hang", "raise", "kill"),
+)
 
 # What each needs in order to speculate on a CPU.
 OLDER_RELEASES = {

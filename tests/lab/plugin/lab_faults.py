@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import time
 from dataclasses import replace
 from importlib import import_module
@@ -74,7 +75,7 @@ def misread_on_engine_1():
 
 
 def switchable_draft_faults():
-    """Faults: spoil drafts, or draw steps out, as LAB_FAULT_FILE says. Answers stay right."""
+    """Faults: spoil drafts, draw steps out or end the engine, as LAB_FAULT_FILE says. Answers stay right."""
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner
 
     fault_file = Path(os.environ["LAB_FAULT_FILE"])
@@ -92,7 +93,7 @@ def switchable_draft_faults():
             "dead": True,
             "draft-warm": request.had_cache_hit,
             "draft-batched": batch_size >= 4,
-            "draft-long": request.num_tokens > 2048,
+            "draft-long": request.num_tokens > 448,
             "draft-late": position >= 2,
             "draft-weak": chance.random() < 0.08,
         }[fault]
@@ -104,6 +105,10 @@ def switchable_draft_faults():
         while fault == "hang":
             time.sleep(0.1)
             fault, step_seconds = json.loads(fault_file.read_text())
+        if fault == "raise":
+            raise RuntimeError("CUDA error: an illegal memory access was encountered")
+        if fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(max(last_step + step_seconds - time.monotonic(), 0))
         last_step = time.monotonic()
         if drafts and fault:
