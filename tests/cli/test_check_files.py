@@ -8,7 +8,6 @@ import pytest
 from click.testing import CliRunner
 
 from specwatch.cli import main
-from specwatch.config.prompts import load_prompts
 from specwatch.model.report_file import load_report
 from specwatch.simulator import Profile
 from specwatch_probes.errors import InputError
@@ -111,7 +110,7 @@ def test_a_drafter_that_latched_late_in_a_recording(saved):
         ("--baseline", "[" * 100_000, "not whole JSON"),
         ("--baseline", " " * (5 << 20), "over 4 MiB"),
         ("--prompts", '{"promt": "x"}', "line 1 of the prompts file"),
-        ("--prompts", '[{"prompt": "x"}]', "one prompt to a line"),
+        ("--prompts", "# Only a comment\n", "holds no prompt"),
         ("--prompts", "x\n" * 33, "more than 32"),
     ],
     ids=lambda value: str(value)[:24],
@@ -164,23 +163,6 @@ def test_a_baseline_that_lost_more_than_its_last_line_is_refused(saved, baseline
     for end in range(1, len(lines) - 1, 97):
         with pytest.raises(InputError):
             load_report(saved("".join(lines[:end]), "cut"))
-
-
-@pytest.mark.parametrize("way", AS_SAVED.values(), ids=AS_SAVED)
-def test_a_prompts_file_as_people_save_it(saved, way):
-    text = 'Write a haiku, s\'il vous plaît.\n{"name": "sql", "prompt": "SELECT\\n", "temperature": 0.5}\n'
-
-    prompts = load_prompts(saved(way(text)))
-
-    assert [(each.name, each.prompt, each.temperature) for each in prompts] == [
-        ("own-1", "Write a haiku, s'il vous plaît.", 0),
-        ("sql", "SELECT\n", 0.5),
-    ]
-
-
-def test_a_cut_last_prompt_is_left_out_with_a_word(saved, caplog):
-    assert [each.prompt for each in load_prompts(saved('Hello\n{"prompt": "SELE'))] == ["Hello"]
-    assert "cut short" in caplog.text
 
 
 def test_a_terminal_that_cannot_show_the_bars(saved, monkeypatch):

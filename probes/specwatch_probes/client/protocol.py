@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from specwatch_probes.metrics.scrape import Scrape
 
@@ -20,17 +20,24 @@ class Request:
     """Either `prompt` or `messages`. A last message from the assistant is continued."""
 
     prompt: str | Sequence[int] = ""
-    messages: Sequence[Mapping[str, str]] = ()
+    messages: Sequence[Mapping[str, Any]] = ()
     max_tokens: int = 1
     temperature: float = 0.0
     seed: int | None = None
     salt: str | None = None
+    # More of the request's body, such as `tools` or `response_format`.
+    fields: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def estimated_tokens(self) -> int:
         if not isinstance(self.prompt, str):
             return len(self.prompt)
-        return (len(self.prompt) + sum(len(message["content"]) for message in self.messages)) // 2
+        parts = [
+            each.get(key)
+            for each in (*self.messages, self.fields)
+            for key in ("content", "tool_calls", "tools")
+        ]
+        return (len(self.prompt) + sum(len(str(part)) for part in parts if part)) // 2
 
 
 class Chunk(NamedTuple):
@@ -56,6 +63,12 @@ class Reply:
     cached_tokens: int | None = None
     draft_stats: DraftStats | None = None
     seconds: float = 0.0
+    # vLLM gave up on this request alone, as when its grammar refused a token. Only one with `fields` can.
+    failed: bool = False
+    # The start of `text` that a reasoning parser set apart.
+    thought: str = ""
+    # The name and the arguments of each, by its index.
+    tool_calls: dict[int, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def text(self) -> str:

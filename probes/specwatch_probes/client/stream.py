@@ -8,10 +8,12 @@ from specwatch_probes.errors import RejectedError, ServerError, ServerGoneError
 from specwatch_probes.metrics.page import MAX_POSITIONS
 
 MAX_COUNT = 1 << 31
+MAX_TOOL_CALLS = 1024
 
 
 class ReplyReader:
-    def __init__(self) -> None:
+    def __init__(self, *, may_fail: bool = False) -> None:
+        self._may_fail = may_fail
         self._reply = Reply()
         self._unfinished_line = bytearray()
         self._done = False
@@ -45,6 +47,10 @@ class ReplyReader:
         return self._reply
 
     def _read_event(self, event: dict[str, Any], seconds: float) -> None:
+        # A dead engine is reported in other words.
+        if self._may_fail and self._reply.prompt_tokens and error_message(event) == "Internal server error":
+            self._reply.failed = True
+            return
         if event.get("error") or event.get("object") == "error":
             error = event["error"] if isinstance(event.get("error"), dict) else event
             kind = RejectedError if error.get("code") == 400 else ServerGoneError
@@ -70,6 +76,14 @@ class ReplyReader:
             delta = choice.get("delta") or {}
             thought = delta.get("reasoning") or delta.get("reasoning_content") or ""
             text = "".join((thought, delta.get("content") or "", choice.get("text") or ""))
+            reply.thought += thought
+            for call in delta.get("tool_calls") or ():
+                index, function = _count(call.get("index") or 0, MAX_TOOL_CALLS), call.get("function") or {}
+                name, arguments = reply.tool_calls.get(index, ("", ""))
+                reply.tool_calls[index] = (
+                    str(function.get("name") or name),
+                    arguments + (function.get("arguments") or ""),
+                )
             if (ids := choice.get("token_ids")) is not None:
                 reply.token_ids += map(_count, ids)
                 new_tokens = len(ids)

@@ -1,14 +1,16 @@
 """Fixed prompts: ordinary tasks whose accept length and speed can be held against a baseline."""
 
+import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from specwatch_probes.attribution import Sent
 from specwatch_probes.client.protocol import Chunk, Request
 from specwatch_probes.drafting import Drafting
 from specwatch_probes.prober import Prober
+from specwatch_probes.prompts.well_formed import parses
 
 MOST_TOGETHER = 4
 LEAST_TIMED_CHUNKS = 5
@@ -18,14 +20,30 @@ LEAST_TIMED_CHUNKS = 5
 class FixedPrompt:
     name: str
     prompt: str = ""
-    messages: tuple[Mapping[str, str], ...] = ()
+    messages: tuple[Mapping[str, Any], ...] = ()
     temperature: float = 0.0
+    # More of a real request's body.
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    # For a reply that must end before it can be judged. Otherwise all prompts get the same.
+    max_tokens: int | None = None
 
     @property
     def fingerprint(self) -> int:
         """Runs are comparable only while the prompt behind a name stays the same."""
-        turns = [(message["role"], message["content"]) for message in self.messages]
-        return _checksum(repr((self.prompt, turns, float(self.temperature))))
+        turns = [(message["role"], message.get("content")) for message in self.messages]
+        rest = [each for each in (*self.messages, self.fields) if each.keys() - {"role", "content"}]
+        plain = repr((self.prompt, turns, float(self.temperature)))
+        return _checksum(plain + json.dumps(rest, sort_keys=True) if rest else plain)
+
+    def request(self, max_tokens: int, seed: int) -> Request:
+        return Request(
+            self.prompt,
+            self.messages,
+            self.max_tokens or max_tokens,
+            self.temperature,
+            seed if self.temperature else None,
+            fields=self.fields,
+        )
 
     def as_chat(self) -> "FixedPrompt":
         """For a model that ends raw text at once."""
@@ -74,6 +92,8 @@ class FixedRun:
     # Other requests that ran, and their prompt tokens computed per step of ours.
     others_decoding: float
     others_prefill: float
+    # Whether its tool calls or its JSON were well formed. None if it held none, or was cut short.
+    parses: bool | None = None
 
 
 # One run of each prompt, by name.
@@ -84,10 +104,7 @@ async def run_fixed(
     prober: Prober, prompts: Sequence[FixedPrompt], max_tokens: int, seed: int, *, together: bool
 ) -> FixedRound:
     """One after another, an idle server repeats itself exactly. Together, they take a quarter of the time."""
-    requests = [
-        Request(each.prompt, each.messages, max_tokens, each.temperature, seed if each.temperature else None)
-        for each in prompts
-    ]
+    requests = [each.request(max_tokens, seed) for each in prompts]
     size = MOST_TOGETHER if together else 1
     runs: FixedRound = {}
     for start in range(0, len(requests), size):
@@ -113,6 +130,7 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent, batch: Sequence[Sent
         seconds_per_token=_seconds_per_token(reply.chunks) if users.steady else None,
         others_decoding=users.decoding + len(batch) - 1,
         others_prefill=users.prefill,
+        parses=parses(reply, prompt.fields) if reply.output_tokens < (prompt.max_tokens or 0) else None,
     )
 
 
