@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from specwatch import simulator as simulated
-from specwatch.simulator.bodies import ChatBody, CompletionBody
+from specwatch.simulator.bodies import ChatBody, CompletionBody, only_reply
 from specwatch.simulator.metrics_page import MetricsPage
 from specwatch.simulator.tokenizer import END, END_THINK, PIECES, THINK, encode
 from specwatch_probes.client.protocol import Chunk, DraftStats, Model, Reply
@@ -144,6 +144,7 @@ def _as_understood(request, engine, profile):
         seed=request.seed,
         cache_salt=request.salt if _knows("cache_salt", request, profile) else None,
         engine=int(engine) if engine is not None and profile.release >= (0, 11, 1) else None,
+        only_reply=only_reply(request.fields.get("response_format"), request.fields.get("tools")),
     )
 
 

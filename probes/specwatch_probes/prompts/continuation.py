@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Literal, NamedTuple
 
-Outcome = Literal["followed", "digressed", "garbage", "loop", "empty"]
-CORRUPT: frozenset[Outcome] = frozenset({"garbage", "loop", "empty"})
+Outcome = Literal["followed", "digressed", "garbage", "loop", "empty", "malformed"]
+CORRUPT: frozenset[Outcome] = frozenset({"garbage", "loop", "empty", "malformed"})
 
 # Fewer words than this after the pattern say nothing about their quality.
 _ENOUGH_WORDS = 6

@@ -61,7 +61,7 @@ class Prepared:
 
 
 async def run_cold(prober: Prober, text: Text) -> list[TextRun]:
-    return [await _send(prober, _prepare(prober, text))]
+    return [await _send(prober, prepare(prober, text))]
 
 
 async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
@@ -72,14 +72,14 @@ async def run_sampled(prober: Prober, text: Text) -> list[TextRun]:
 
 
 async def _sample(prober: Prober, text: Text, temperature: float) -> TextRun:
-    prepared = _prepare(prober, text)
+    prepared = prepare(prober, text)
     # No seed: a seeded request takes a path of its own through the sampler.
     return await _send(prober, replace(prepared, request=replace(prepared.request, temperature=temperature)))
 
 
 async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
     # Every other request differs, or reading a neighbour's cache would go unnoticed.
-    batch = [_prepare(prober, text.form if row % 2 == 0 else text) for row in range(BATCH_SIZE)]
+    batch = [prepare(prober, text.form if row % 2 == 0 else text) for row in range(BATCH_SIZE)]
     replies = await prober.send_together([prepared.request for prepared in batch])
     runs = [_read(prober, prepared, sent) for prepared, sent in zip(batch, replies, strict=True)]
     # The drafter is known to do well only on the instance that was asked for.
@@ -90,7 +90,7 @@ async def run_batched(prober: Prober, text: Text) -> list[TextRun]:
 
 
 async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens: int) -> list[TextRun]:
-    longest = prober.longest_prompt(_output_tokens(prober)) - 8
+    longest = prober.longest_prompt(output_tokens(prober)) - 8
     # The rest of the budget is left for the short probes that confirm a failure.
     length = min(wanted_tokens, longest, prober.tokens_left * 4 // 5)
     if length < min(least_tokens, wanted_tokens, longest):
@@ -106,7 +106,7 @@ async def run_long(prober: Prober, text: Text, wanted_tokens: int, least_tokens:
 
 async def run_warm(prober: Prober, text: Text, hit_length: int) -> tuple[list[TextRun], Prepared | None]:
     """Puts the pattern just inside the part that will hit. Also returns the prompt, now cached."""
-    if hit_length + _TEMPLATE_TOKENS * text.chat > prober.longest_prompt(_output_tokens(prober)):
+    if hit_length + _TEMPLATE_TOKENS * text.chat > prober.longest_prompt(output_tokens(prober)):
         return [], None
     prepared = await _prepare_padded(prober, text, hit_length)
     cold = await _send(prober, prepared)
@@ -137,15 +137,15 @@ async def _send(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> Te
     return _read(prober, prepared, await prober.send(prepared.request, expected_hit=expected_hit))
 
 
-def _output_tokens(prober: Prober) -> int:
+def output_tokens(prober: Prober) -> int:
     """Enough steps to reach every draft position several times."""
     k = prober.scrape.k or 0
     # One more for the prefill, so that the length limit seldom cuts a healthy step.
     return 1 + (k + 1) * max(8, 40 // (k + 1)) if k else 24
 
 
-def _prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:
-    tokens = _output_tokens(prober)
+def prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:
+    tokens = output_tokens(prober)
     if text.variant is None:
         text = text._replace(variant=prober.random.getrandbits(24))
     pattern = make_pattern(text.pattern, Random(text.variant), tokens)
@@ -162,10 +162,10 @@ async def _prepare_padded(prober: Prober, text: Text, length: int) -> Prepared:
     prose = filler(prober.random, length)
     if text.chat:
         share = length / len(await prober.tokenize(prose))
-        prepared = _prepare(prober, text, prose[: int(len(prose) * share)] + "\n\n")
+        prepared = prepare(prober, text, prose[: int(len(prose) * share)] + "\n\n")
         request = prepared.request
     else:
-        prepared = _prepare(prober, text, prose + "\n\n")
+        prepared = prepare(prober, text, prose + "\n\n")
         tokens = await prober.tokenize(str(prepared.request.prompt))
         # Cut from the prose, keeping the model's start token.
         request = replace(prepared.request, prompt=tokens[:1] + tokens[1:][1 - length :])
@@ -174,7 +174,7 @@ async def _prepare_padded(prober: Prober, text: Text, length: int) -> Prepared:
 
 async def _with_another_instance(prober: Prober, padded: Prepared) -> Prepared:
     """After the same prose, and at the same length."""
-    other, request = _prepare(prober, padded.text.form, "\n\n"), padded.request
+    other, request = prepare(prober, padded.text.form, "\n\n"), padded.request
     if padded.text.chat:
         messages = (request.messages[0], other.request.messages[-1])
         return replace(other, request=replace(request, messages=messages))

@@ -65,7 +65,10 @@ class Answer:
             split = len(tokens) if self._reasoning else tokens.index(END_THINK)
             name = "reasoning" if self._profile.release >= (0, 11, 1) else "reasoning_content"
             message[name], tokens = self._text(tokens[:split]), tokens[split + 1 :]
-        if not self._reasoning:
+        if tools := self._body.tools:
+            call = {"name": tools[0]["function"]["name"], "arguments": self._text(tokens)}
+            message["tool_calls"] = [{"index": 0, "type": "function", "function": call}]
+        elif not self._reasoning:
             message["content"] = self._text(tokens)
         return choice | {"delta" if self._body.stream else "message": message}
 

@@ -1,7 +1,8 @@
 """The JSON that clients send, and what each version makes of it."""
 
+import json
 import re
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -71,6 +72,8 @@ class GenerationBody(Body):
     stream_options: StreamOptions | None = None
     cache_salt: str | None = Field(default=None, min_length=1)
     return_token_ids: bool = False
+    response_format: dict[str, Any] | None = None
+    tools: list[dict[str, Any]] | None = None
 
     def request(self, prompt: list[int], rank: str, profile: Profile) -> Request:
         salt = self.cache_salt
@@ -88,7 +91,19 @@ class GenerationBody(Body):
             engine=int(rank) if pinned else None,
             ignore_eos=self.ignore_eos,
             min_tokens=self.min_tokens,
+            only_reply=only_reply(self.response_format, self.tools),
         )
+
+
+def only_reply(response_format: dict[str, Any] | None, tools: list[dict[str, Any]] | None) -> str | None:
+    """The toy model calls the first tool on offer, and gives the first value that a schema lists."""
+    if tools:
+        schema = tools[0]["function"].get("parameters", {})
+    elif response_format and response_format["type"] != "text":
+        schema = response_format.get("json_schema", {}).get("schema", {})
+    else:
+        return None
+    return json.dumps(schema.get("enum", [dict.fromkeys(schema.get("required", ()), "river")])[0])
 
 
 class CompletionBody(GenerationBody):

@@ -80,7 +80,9 @@ class Engine:
     def admit(self, generation: Generation, now: float) -> None:
         profile, request = self._profile, generation.request
         length, running = len(request.prompt), self._running() + 1
-        situation = Situation(request.temperature > 0, running > 1, length)
+        situation = Situation(
+            request.temperature > 0, running > 1, length, structured=bool(request.only_reply)
+        )
         hit = self._cache.admit(request, self._faults_in(situation, now), now)
         reply = language.write(request, profile, self._rng, batched=situation.batched)
         situation = situation._replace(cache_age=hit.age, prose=reply.style == "prose")

@@ -14,6 +14,7 @@ class Situation(NamedTuple):
     cache_age: float | None = None  # Seconds since its cached prefix was computed; None when it is cold.
     prose: bool = False
     from_users: bool = False
+    structured: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class Fault:
     after_uptime: float = 0.0  # Counted afresh from each restart.
     only_sampled: bool = False
     only_batched: bool = False
+    only_structured: bool = False
     only_users: bool = False  # Spares the requests that come through the API.
     past_context: int = 0  # Spares prompts up to this length.
     # These three are known only after the cache lookup, so they suit no fault of the cache itself.
@@ -40,6 +42,7 @@ class Fault:
         return (
             (situation.sampled or not self.only_sampled)
             and (situation.batched or not self.only_batched)
+            and (situation.structured or not self.only_structured)
             and (situation.from_users or not self.only_users)
             and (situation.prose or not self.only_prose)
             and (age is not None or not self.only_warm)

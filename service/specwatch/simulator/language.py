@@ -50,6 +50,9 @@ def write(request: Request, profile: Profile, chance: Random, *, batched: bool =
     sampled = request.temperature > 0
     draw = (chance.getrandbits(32) if request.seed is None else request.seed) if sampled else None
     rng = Random(f"{fingerprint(prompt)} {draw}")
+    if request.only_reply:
+        style: Style = "counting" if re.search("[0-9]", request.only_reply) else "repeating"
+        return Reply([*encode(request.only_reply), END][:length], style)
     if profile.dummy_weights:
         return Reply(rng.choices(_ORDINARY_TOKENS, k=length), "noise")
     if profile.ends_raw_prompts and TURN not in prompt and not request.min_tokens:
@@ -77,6 +80,10 @@ def write(request: Request, profile: Profile, chance: Random, *, batched: bool =
 
 def corrupt(kind: Literal["garbage", "loop", "empty"], request: Request, chance: Random) -> Reply:
     length = request.max_tokens
+    if request.only_reply:
+        # The grammar holds for a while, and then loses step.
+        begun = encode(request.only_reply[: len(request.only_reply) // 2])
+        return Reply([*begun, *chance.choices(_ORDINARY_TOKENS, k=3), END][:length], "noise")
     if kind == "garbage":
         return Reply(chance.choices(_ORDINARY_TOKENS, k=length), "noise")
     if kind == "loop":

@@ -14,6 +14,7 @@ class Request:
     engine: int | None = None  # None lets the server choose.
     ignore_eos: bool = False
     min_tokens: int = 0
+    only_reply: str | None = None  # What a grammar or a tool call leaves the model to write.
 
 
 class Rejected(Exception):
