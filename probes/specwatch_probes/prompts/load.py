@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
 from math import ceil
 from statistics import median
@@ -41,7 +41,7 @@ class Loader:
     may_disturb_users: bool
     met_users: bool = False
     # What the counters gained in the latest run.
-    gained: Counters = Counters()
+    gained: Counters = field(default_factory=Counters)
     _at_first: Counters | None = None
     _requests_sent: int = 0
 

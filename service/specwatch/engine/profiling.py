@@ -35,7 +35,7 @@ class _Repeats:
 
     figures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     prompt_tokens: float = 0.0
-    counters: Counters = Counters()  # noqa: RUF009
+    counters: Counters = field(default_factory=Counters)
     stretches: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
 
     def estimate(self, name: str) -> Estimate | None:
