@@ -98,7 +98,7 @@ class HttpClient:
     async def generate(self, model: str, request: Request, engine: str | None) -> Reply:
         clock = asyncio.get_running_loop().time
         began = clock()
-        reader = ReplyReader()
+        reader = ReplyReader(may_fail=bool(request.fields))
         await self._exchange(
             self._probe_address,
             "/v1/chat/completions" if request.messages else "/v1/completions",
@@ -197,6 +197,7 @@ def _completion_body(model: str, request: Request) -> dict[str, Any]:
         # Running usage gives the size of each chunk on versions that cannot return token ids.
         "stream_options": {"include_usage": True, "continuous_usage_stats": True},
     }
+    body |= request.fields
     if request.seed is not None:
         body["seed"] = request.seed
     # The releases that refuse unknown fields get no salt, and so neither of these.

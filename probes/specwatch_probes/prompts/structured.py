@@ -9,6 +9,7 @@ from specwatch_probes.attribution import Sent
 from specwatch_probes.client.protocol import Reply, Request
 from specwatch_probes.drafting import Drafting
 from specwatch_probes.prober import Prober
+from specwatch_probes.prompts.continuation import Outcome
 from specwatch_probes.prompts.predictable import Text, TextRun, output_tokens, prepare
 
 # With a reasoning parser, a grammar applies only once the thinking has ended.
@@ -62,7 +63,7 @@ async def _send(prober: Prober, text: Text, preface: str) -> TextRun | None:
     ):
         drafting = None
     excerpt = prober.excerpt(reply) + (" (ended by an error)" if reply.failed else "")
-    outcome = "followed" if sound else "malformed"
+    outcome: Outcome = "followed" if sound else "malformed"
     return TextRun(prepared.text, outcome, sound, drafting, excerpt, reply.prompt_tokens, None)
 
 
