@@ -90,6 +90,10 @@ class LogFacts:
     chunked_prefill: bool | None = None
     max_batched_tokens: int | None = None
     kv_connector: bool | None = None
+    # A MultiConnector comes with those that it holds.
+    connector_names: tuple[str, ...] = ()
+    # kv_both, kv_producer or kv_consumer.
+    connector_role: str | None = None
     prefix_match_unit: int | None = None
 
     # The hybrid attention block, else the KV cache block that a line or --block-size states.

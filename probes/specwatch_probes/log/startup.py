@@ -64,7 +64,9 @@ _CHUNKS = _message(rf"Chunked prefill is enabled with max_num_batched_tokens={_N
 _LENGTH = _message(rf"Using max model len {_NUMBER}$")
 _BACKEND = _message(r"Using (\w{1,40}) attention backend out of")
 _FEWER_GRAPHS = _message(r"setting cudagraph_mode=([A-Z_]{4,40})\b")
-_CONNECTOR = _message("Creating v1 connector with name")
+_CONNECTOR = _message(r"Creating v1 connector with name(?:: (\w{1,80}) )?")
+_CONNECTOR_NAME = re.compile(r"""\bkv_connector(?:['"]: ?|=)['"](\w{1,80})['"]""")
+_MOST_CONNECTORS = 16
 
 _SPECULATION = re.compile(r"""speculative_config(?:': |=)(?:None|(\{[^}]*\}?|Spec\w+\([^)]*\)?))""")
 _DUMP = _message(r"Dumping input data for V1 LLM engine \(v([\w.+!-]{1,200})\) with config")
@@ -173,8 +175,8 @@ class Startup:
             self._note(attention_backend=self.facts.attention_backend or found[1])
         elif whole and (found := _FEWER_GRAPHS.match(body)):
             self._note(graph_mode=found[1])
-        elif _CONNECTOR.match(body):
-            self._note(kv_connector=True)
+        elif found := _CONNECTOR.match(body):
+            self._note_connectors([found[1]] if found[1] else [])
         if _MAMBA.match(body):
             self._note(has_mamba=True)
         return self.facts != before
@@ -221,9 +223,14 @@ class Startup:
 
     def _read_connector(self, body: str, whole: bool) -> None:
         if _setting(body, "kv_transfer_config|kv_offloading_size", r"(?!None)([^N])"):
-            self._note(kv_connector=True)
+            self._note_connectors(_CONNECTOR_NAME.findall(body))
+            self._note(connector_role=_text(body, "kv_role"))
         elif body.endswith(("}", ")")) and (whole or _is_closed(body)):
             self._note(kv_connector=False)
+
+    def _note_connectors(self, names: list[str]) -> None:
+        known = tuple(dict.fromkeys((*self.facts.connector_names, *names)))
+        self._note(kv_connector=True, connector_names=known[:_MOST_CONNECTORS])
 
     def _note(self, **stated: Any) -> None:
         self.facts = replace(self.facts, **{name: v for name, v in stated.items() if v is not None})

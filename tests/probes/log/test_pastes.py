@@ -113,6 +113,17 @@ def test_the_rust_frontends_intervals_are_pooled():
     assert facts_of(interval(0.0, 0.0)).last_hit_rate is None
 
 
+def test_every_connector_is_named():
+    inner = "{'connectors': [{'kv_connector': 'NixlConnector', 'kv_role': 'kv_both'}]}"
+    config = f"KVTransferConfig(kv_connector='MultiConnector', kv_role='kv_producer', extra_config={inner})"
+    made = logged("Creating v1 connector with name: OffloadingConnector and engine_id: 7")
+
+    facts = facts_of(logs.banner(arguments=f", 'kv_transfer_config': {config}") + made)
+
+    assert facts.connector_names == ("MultiConnector", "NixlConnector", "OffloadingConnector")
+    assert facts.connector_role == "kv_producer"
+
+
 def test_a_key_that_only_the_environment_or_the_caller_knows_is_hidden(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_API_KEY", "swordfish")
     path = tmp_path / "vllm.log"
