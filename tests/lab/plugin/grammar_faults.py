@@ -1,5 +1,6 @@
-"""Faults of speculation under a grammar. Each is on while a file beside LAB_FAULT_FILE names it."""
+"""Faults of speculation under a grammar. Each is on while LAB_FAULT_FILE names it."""
 
+import json
 import os
 from pathlib import Path
 
@@ -9,11 +10,11 @@ def switchable_grammar_faults():
     from vllm.v1.structured_output import StructuredOutputManager as Manager
     from vllm.v1.structured_output.backend_xgrammar import XgrammarGrammar as Grammar
 
-    fault_file = Path(os.environ["LAB_FAULT_FILE"]).with_suffix(".grammar")
+    fault_file = Path(os.environ["LAB_FAULT_FILE"])
     fill, validate = Manager.grammar_bitmask, Grammar.validate_tokens
 
     def is_on(fault):
-        return fault_file.read_text() == fault
+        return json.loads(fault_file.read_text())[0] == fault
 
     def fill_first_row_only(self, *args, **kwargs):
         mask = fill(self, *args, **kwargs)
