@@ -82,7 +82,7 @@ def _servers() -> table.Panel:
         "Accept: predictable": column(_PREDICTABLE, "none", 2),
         "Accept: users": column(_FLEET.accept_length("5m"), "none", 2),
         "Hit rate": column(_FLEET.hit_rate("5m"), RATIO, 0),
-        "Grid": column(_FLEET.series("hit_alignment_tokens"), WHOLE, 0),
+        "Hit alignment": column(_FLEET.series("hit_alignment_tokens"), WHOLE, 0),
         "Lost per request": column(_FLEET.series("request_lost_tokens"), WHOLE, 0),
     }
     description = "Users' figures are of the last 5 minutes. Click an instance to see its server in depth."
@@ -117,7 +117,7 @@ def _charts() -> list[timeseries.Panel]:
             1
         ),
         chart(
-            "Tokens lost to the grid per second",
+            "Tokens lost to hit alignment per second",
             "Cached tokens that are computed again because hits are rounded down.",
             {_REPLICA: lost},
             unit="short",

@@ -82,13 +82,26 @@ def _plain_colour() -> dashboard.FieldColor:
 
 
 def figure(title: str, description: str, expr: str, *, unit: str = WHOLE, legend: str = "") -> stat.Panel:
+    return _stat(title, description, _query(expr).legend_format(legend), unit)
+
+
+def tiles(title: str, description: str, expr: str, label: str) -> stat.Panel:
+    """One for each value of the label. They are sorted here, since Prometheus answers in any order."""
+    return (
+        _stat(title, description, _query(expr).format(PromQueryFormat.TABLE), WHOLE)
+        .reduce_options(options.ReduceDataOptions().values(True).calcs([]))
+        .with_transformation(model.DataTransformerConfig("sortBy", options={"sort": [{"field": label}]}))
+    )
+
+
+def _stat(title: str, description: str, query: prometheus.Dataquery, unit: str) -> stat.Panel:
     # An instant query, so that a series that has gone does not show its last value.
     return (
         stat.Panel()
         .title(title)
         .description(description)
         .datasource(DATASOURCE)
-        .with_target(_query(expr).instant().legend_format(legend))
+        .with_target(query.instant())
         .reduce_options(options.ReduceDataOptions().calcs(["lastNotNull"]))
         .graph_mode(common.BigValueGraphMode.NONE)
         .color_scheme(_plain_colour())

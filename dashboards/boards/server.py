@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders import dashboard, stat, timeseries
 from grafana_foundation_sdk.models import common
-from grafana_foundation_sdk.models.dashboard import ValueMap, ValueMappingResult
+from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, ValueMap, ValueMappingResult
 
 from dashboards.boards import panels
 from dashboards.boards.panels import RATIO, WHOLE, chart, figure
@@ -56,12 +56,12 @@ def build() -> dashboard.Dashboard:
 
 def _headlines() -> list[stat.Panel]:
     return [
-        figure(
+        panels.tiles(
             "Checks now",
             "A check is skipped when it does not apply, or when another one explains it. The status page "
             "has each finding's evidence and remedy.",
-            _SERVER.verdicts(),
-            legend="{{check}}",
+            f"max by (check) ({_SERVER.verdicts()})",
+            "check",
         )
         .mappings(panels.VERDICT_NAMES)
         .color_mode(common.BigValueColorMode.BACKGROUND_SOLID)
@@ -112,6 +112,15 @@ def _probes_against_baseline() -> timeseries.Panel:
     return panel.override_by_query("B", _DASHED)
 
 
+def _by_position(title: str, description: str, expr: str) -> timeseries.Panel:
+    # Prometheus sorts series by their labels as text, so one digit gets a zero, which the legend drops again.
+    padded = f'label_replace({expr}, "position", "0$1", "position", "([0-9])")'
+    unpadded = DataTransformerConfig("renameByRegex", options={"regex": "0([0-9])", "renamePattern": "$1"})
+    return (
+        chart(title, description, {"{{position}}": padded}, unit=RATIO).max(1).with_transformation(unpadded)
+    )
+
+
 def _speculation() -> list[timeseries.Panel]:
     drafts = f"({_SERVER.rate('user_drafts')} > 0)"
     return [
@@ -124,21 +133,16 @@ def _speculation() -> list[timeseries.Panel]:
             },
         ).override_by_query("B", _DASHED),
         _probes_against_baseline(),
-        chart(
+        _by_position(
             "Acceptance by position: users",
             "The share of steps in which the draft token at each position, counted from 0, was accepted.",
-            {
-                "{{position}}": f"{_SERVER.rate('user_position_accepted_tokens')} "
-                f"/ ignoring (position) group_left () {drafts}"
-            },
-            unit=RATIO,
-        ).max(1),
-        chart(
+            f"{_SERVER.rate('user_position_accepted_tokens')} / ignoring (position) group_left () {drafts}",
+        ),
+        _by_position(
             "Acceptance by position: predictable text",
             "A healthy drafter stays high at every position. A cliff shows where it stops working.",
-            {"{{position}}": _SERVER.series("probe_position_acceptance_ratio")},
-            unit=RATIO,
-        ).max(1),
+            _SERVER.series("probe_position_acceptance_ratio"),
+        ),
     ]
 
 
@@ -154,11 +158,11 @@ def _cache() -> list[timeseries.Panel]:
             unit=RATIO,
         ).max(1),
         chart(
-            "Reported block against measured grid",
-            "Hits round down to the measured grid, which vLLM's own metrics do not show. The scheduler's "
-            "block appears when specwatch follows the log.",
+            "Hit alignment against the block",
+            "Hits round down to a multiple of the hit alignment, which vLLM's own metrics do not show. "
+            "The scheduler block size appears when specwatch follows the log.",
             {
-                "measured grid": _SERVER.series("hit_alignment_tokens"),
+                "hit alignment": _SERVER.series("hit_alignment_tokens"),
                 "{{block}} block": f'label_replace({blocks}, "block", "$1", "__name__", "{sizes}")',
             },
             unit=WHOLE,
@@ -171,10 +175,10 @@ def _cache() -> list[timeseries.Panel]:
         ),
         chart(
             "Prompt tokens computed per second",
-            "The prefill work for users, and the part of it that the grid is estimated to cause.",
+            "The prefill work for users, and the part of it that rounding hits down is estimated to cause.",
             {
                 "computed": f"{_SERVER.rate('user_prompt_tokens')} - {_SERVER.rate('user_cached_tokens')}",
-                "lost to the grid": f"{lost} * {_SERVER.rate('user_requests')}",
+                "lost to hit alignment": f"{lost} * {_SERVER.rate('user_requests')}",
             },
             unit="short",
         ),
