@@ -17,9 +17,10 @@ import pytest
 from specwatch.history import database as database_module
 from specwatch.history.database import FILE_NAME, Database
 from specwatch.history.schema import ADDED_IN_FORMAT_2, MOST_ROWS
-from specwatch.history.server_history import stored_servers
+from specwatch.history.server_history import ServerHistory, stored_servers
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
 from tests.support.command import COMMAND, running, specwatch
+from tests.support.histories import write_history
 from tests.support.inspecting import EPOCH, FAST, watching
 from tests.support.processes import wait_until
 from tests.support.simulated import serving
@@ -211,3 +212,18 @@ def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
 
     assert len(kept["baselines"]) == 1
     assert len(kept["probes"]) > 200
+
+
+def test_erasing_a_server_leaves_no_row_of_it_and_all_of_the_others(tmp_path):
+    for name in ("gone", "kept"):
+        write_history(tmp_path, 0.02, server=name)
+    database = Database(tmp_path)
+
+    def counts(name):
+        query = "SELECT count(*) FROM {} WHERE server = ?"
+        return [database.read(query.format(table), name)[0][0] for table in (*MOST_ROWS, "state")]
+
+    before = counts("kept")
+    ServerHistory(database, "gone").erase()
+    database.close()
+    assert any(before) and counts("kept") == before and not any(counts("gone"))

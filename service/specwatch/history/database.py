@@ -60,6 +60,11 @@ class Database:
                 MOST_ROWS[table],
             )
 
+    def erase(self, server: str) -> None:
+        for table in (*MOST_ROWS, "state"):
+            self.write(f"DELETE FROM {table} WHERE server = ?", server)
+            self._rows_added.pop((table, server), None)
+
     def write(self, statement: str, *values: object) -> None:
         """Takes effect at the next `commit`."""
         self._waiting.append((statement, values))

@@ -35,6 +35,9 @@ class ServerHistory:
     def commit(self) -> None:
         self.database.commit()
 
+    def erase(self) -> None:
+        self.database.erase(self.server)
+
     def add_window(self, at: float, users: Counters) -> None:
         drafting = (users.drafts, users.drafted, users.accepted, json.dumps(users.accepted_by_position))
         caching = (users.prompt_tokens, users.cached_tokens, users.requests)
