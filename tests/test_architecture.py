@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from specwatch.checks.registry import CHECKS
+from specwatch.checks.registry import CHECK_IDS, CHECKS
 from specwatch.cli import COMMANDS, main
-from specwatch.model.result import CHECK_IDS, PROBE_KINDS
+from specwatch.engine.probes import PROBE_KINDS
 from specwatch.model.settings import Budgets, Thresholds
 from specwatch.serve.exporter import HELP, PREFIX
 

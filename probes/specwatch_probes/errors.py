@@ -17,6 +17,10 @@ class ServerGoneError(ServerError):
     """The connection failed or broke, or the engine reported a fault: the server may have died."""
 
 
+class LaterError(ServerError):
+    """The server, or a gateway before it, has no room for the request just now."""
+
+
 class RejectedError(ServerError):
     """The server is well, but does not take this request."""
 

@@ -43,10 +43,8 @@ class Allowance:
     cache_tokens: float = math.inf
     # The longest single prompt, for the cache's sake.
     longest_prompt: float = math.inf
-    # Seconds to wait for users' queue to drain.
+    # Seconds to wait for users' queue to drain. Small prompts then take their turn in it.
     patience: float = 20.0
-    # Whether a small prompt goes even if it does not.
-    insists: bool = True
 
 
 @dataclass(slots=True)
@@ -61,7 +59,7 @@ class Prober:
     takes_salt: bool = True
     cost: Cost = field(default_factory=Cost)
     transcript: list[str] = field(default_factory=list)
-    # From a request's start until the counters have shown it.
+    # From a request's start until the counters could be read after it.
     in_flight: bool = False
     _waited: float = 0.0
     _restarts: int = field(init=False)
@@ -118,11 +116,11 @@ class Prober:
         if tokens > self.tokens_left:
             raise BudgetSpentError(f"the probe needs {tokens:,} more prompt tokens than its budget allows")
         try:
-            before = await self._wait_for_turn(small=self.allowance.insists and tokens <= SMALL_PROMPT_TOKENS)
+            small = max(request.estimated_tokens for request in requests) <= SMALL_PROMPT_TOKENS
+            before = await self._wait_for_turn(small=small)
             self.in_flight = True
             replies = await self._generate(requests, tokens)
             after = await self._wait_until_counted(replies, before)
-            self.in_flight = False
             batch = attribute(replies, before, after, self.engine)
             self.observer.release(
                 after,
@@ -184,8 +182,9 @@ class Prober:
     async def _wait_until_counted(self, replies: Sequence[Reply], before: Scrape) -> Scrape:
         for pause in COUNTER_POLL_SECONDS:
             after = await self.observer.scrape()
+            self.in_flight = False
             gained = after.counters(self.engine).minus(before.counters(self.engine))
-            if gained.fell or (after.started, after.model) != (before.started, before.model):
+            if gained.fell or after.started != before.started or before.model not in (None, after.model):
                 raise ServerError("vLLM restarted during the probe, or several replicas share its URL")
             if after.v0 or is_counted(replies, gained, after.counters(self.engine)):
                 return after

@@ -89,7 +89,7 @@ def watch_injection(injection, seed, linger=0):
             finding = await monitor.next_regression(injection.checks, HORIZON)
             grid = monitor.report.measured.hit_alignment
             await asyncio.sleep(linger)
-            last = finding or monitor.inspector.results[injection.checks[0]]
+            last = finding or monitor.inspection.results[injection.checks[0]]
         findings = [each for each in monitor.changes if each.at >= onset and each.state == "regressed"]
         return Outcome(
             seed,

@@ -52,20 +52,31 @@ async def answers(profile, connect):
         except ServerError as error:
             seen.append(type(error))
 
+    async def scrape():
+        """The direct client has no histograms, and the page's sum of seconds is rounded."""
+        scrape = await client.scrape()
+        engines = {
+            rank: each._replace(
+                counters=each.counters._replace(token_gap_seconds=round(each.counters.token_gap_seconds, 6))
+            )
+            for rank, each in scrape.engines.items()
+        }
+        return replace(scrape, engines=engines, prompt_lengths=())
+
     async def generate(request):
         reply = await client.generate(profile.model, request, str(profile.engines - 1))
         chunks = [chunk._replace(seconds=round(chunk.seconds, 6)) for chunk in reply.chunks]
         return replace(reply, chunks=chunks, seconds=round(reply.seconds, 6))
 
     for request in REQUESTS:
-        await ask(client.scrape())
+        await ask(scrape())
         await ask(generate(request))
         await asyncio.sleep(1.01)
     for question in (client.version(), client.model(), client.is_healthy(), client.tokenize("other", "a")):
         await ask(question)
     for change in (simulator.sleep, simulator.stop, simulator.restart):
         change()
-        await ask(client.scrape())
+        await ask(scrape())
     return seen
 
 

@@ -60,7 +60,7 @@ class WatchedMonitor(Monitor):
 
     def judged(self):
         super().judged()
-        for check, result in self.inspector.results.items():
+        for check, result in self.inspection.results.items():
             if self._standing.get(check) != (result.state, result.kind):
                 self._standing[check] = (result.state, result.kind)
                 self.changes.append(Change(self._clock(), check, result.state, result.kind, result.summary))

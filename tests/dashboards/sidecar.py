@@ -1,6 +1,7 @@
 """Made-up series of one specwatch."""
 
-from specwatch.model.result import CHECK_IDS, STATES
+from specwatch.checks.registry import CHECK_IDS
+from specwatch.model.result import STATES
 from tests.dashboards.timeline import Ago, PerMinute
 
 ACCEPT_LENGTHS = {"prose": 2.3, "code": 5.4, "structured": 6.0, "sampled-prose": 2.0}

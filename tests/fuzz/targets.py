@@ -5,8 +5,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from specwatch.checks.registry import CHECK_IDS
 from specwatch.engine.one_shot import inspect_files
-from specwatch.model.result import CHECK_IDS
 from specwatch.model.settings import ServerSettings
 from specwatch.render.terminal import render_report
 from specwatch_probes.attribution import attribute

@@ -177,7 +177,7 @@ async def test_a_jump_of_the_clock_raises_no_alarm_and_erases_nothing(tmp_path, 
         await asyncio.sleep(3600)
 
         assert watched.ever("regressed", "suspected") == set()
-        assert watched.monitor.inspector.observer.meter.restarts == 0
+        assert watched.monitor.inspection.observer.meter.restarts == 0
     after = rows(tmp_path)
     assert all(after[table][: len(kept)] == kept for table, kept in before.items())
     assert len(after["windows"]) >= len(before["windows"]) + 55

@@ -2,13 +2,13 @@ import re
 
 import pytest
 
-from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
 from specwatch.history.figures import HIT_ALIGNMENT, PROBE_ACCEPT_LENGTH, USERS_ACCEPT_LENGTH, USERS_HIT_RATE
 from specwatch.history.outages import Outage, Watch
 from specwatch.history.period import Period, Start, pooled, read_period
 from specwatch.history.server_history import ServerHistory
 from specwatch.model.report import Measured, Server
+from specwatch.model.result import ProbeRecord
 from specwatch.render.axes import TimeAxis, ValueAxis
 from specwatch.render.panels import draw_panels
 from specwatch_probes.metrics.counters import Counters
@@ -106,9 +106,7 @@ def history(tmp_path):
 def test_of_several_engines_the_worst_is_drawn(history):
     for number, length in enumerate([11, 11, 11, 1.5, 11, 1.5]):
         figures = {PROBE_ACCEPT_LENGTH: length}
-        history.add_probe(
-            NOW + number, ProbeRecord("cold", str(number % 2), Cost(), figures, [], None, False)
-        )
+        history.add_probe(NOW + number, ProbeRecord("cold", str(number % 2), Cost(), figures, [], None))
     history.commit()
     samples = read_period(history, 0, NOW + 9).samples[PROBE_ACCEPT_LENGTH]
     assert [length for _, length, _ in samples] == [11, 11, 11, 1.5, 1.5, 1.5]

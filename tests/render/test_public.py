@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from specwatch.checks.signatures import SIGNATURES
-from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
 from specwatch.history.review import review_period
 from specwatch.history.server_history import ServerHistory, StoredBaseline
 from specwatch.model.report import Measured, Report, Server
-from specwatch.model.result import Result
+from specwatch.model.result import ProbeRecord, Result
 from specwatch.render.report_markdown import as_markdown
 from specwatch.render.vocabulary import public_text
 from specwatch_probes.prober import Cost
@@ -66,7 +65,7 @@ def plant(history, text):
         for result in results:
             history.add_verdict(at, result, [text, f"cold: 9 prompt tokens: {text!r}"])
         figures = {f"accept_length:{text}": at**3 / 1e9, "accept_length:prose": 2}
-        history.add_probe(at, ProbeRecord("fixed", text, Cost(), figures, [text], text, False))
+        history.add_probe(at, ProbeRecord("fixed", text, Cost(), figures, [text], text))
         history.add_snapshot(at, report)
         history.add_baseline(at, StoredBaseline(report, self_made=False))
     history.remember("report", report)

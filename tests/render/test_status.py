@@ -39,7 +39,7 @@ def test_figures_stand_beside_the_baseline_which_is_called_self_made(broken):
     page, monitor = get(broken).text, broken.monitors["broken"]
     now, before = (
         report.measured.probe_accept_length["predictable"]
-        for report in (monitor.report, monitor.memory.baseline.report)
+        for report in (monitor.report, monitor.baselines.in_use.report)
     )
     assert f"Probe accept length {now:.2f} self-made baseline {before:.2f}" in words(page)
     assert "Hit alignment, tokens 16 reported block 16 Tokens lost per request 24" in words(page)

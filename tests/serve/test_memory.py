@@ -6,8 +6,8 @@ from dataclasses import replace
 from click.testing import CliRunner
 
 from specwatch.cli import main
+from specwatch.engine.probes import PROBE_KINDS
 from specwatch.model.report_file import load_report
-from specwatch.model.result import PROBE_KINDS
 from specwatch.simulator import AcceptLoss, DiesOnPrompt, Profile, Simulator, Steady, WeakDrafter
 from specwatch_probes.client.http import HttpClient
 from tests.support.inspecting import ENDPOINT, watching
@@ -26,7 +26,7 @@ def command(folder, *arguments):
 async def learn_baseline(simulator, folder):
     async with watching(simulator, folder) as watched:
         await asyncio.sleep(600)
-        assert watched.monitor.memory.baseline.self_made
+        assert watched.monitor.baselines.in_use.self_made
 
 
 async def test_the_baseline_survives_restarts_of_both_and_a_change_can_be_accepted(tmp_path):
@@ -47,7 +47,7 @@ async def test_a_broken_server_sets_no_baseline(tmp_path):
     async with watching(Simulator(replace(HEALTHY, faults=(WeakDrafter(1.47),))), tmp_path) as watched:
         await asyncio.sleep(1800)
 
-        assert watched.monitor.memory.baseline is None
+        assert watched.monitor.baselines.in_use is None
         assert "No baseline yet" in command(tmp_path, "baseline")
 
 
@@ -67,7 +67,7 @@ async def test_a_new_model_or_k_starts_a_new_baseline_and_a_rollback_finds_the_o
         seen = []
         for profile in (replace(WORSE, model="other/model"), replace(WORSE, k=2), HEALTHY, None):
             await asyncio.sleep(1300)
-            seen.append(watched.monitor.memory.baseline.report)
+            seen.append(watched.monitor.baselines.in_use.report)
             simulator.restart(profile)
 
         assert [(each.server.model, each.server.k) for each in seen[1:3]] == [

@@ -94,7 +94,7 @@ async def test_users_figures_leave_out_the_probes(tmp_path, traffic, flags):
     simulator = Simulator(Profile(traffic=traffic, **flags))
     async with watching(simulator, tmp_path) as watched:
         await asyncio.sleep(600.001)
-        await watched.monitor.inspector.look()
+        await watched.monitor.inspection.open()
         ours, truth = watched.monitor.recorder.users, simulator.users_totals()
 
     probes = simulator.api_totals.requests

@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from random import Random
 
-from specwatch.engine.journal import ProbeRecord
+from specwatch.checks.registry import CHECK_IDS
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory, StoredBaseline
 from specwatch.model.report import PREDICTABLE, Measured, Report, Server
-from specwatch.model.result import CHECK_IDS, Result
+from specwatch.model.result import ProbeRecord, Result
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.prober import Cost
 
@@ -112,7 +112,7 @@ def _begin(history, at, phase, *, is_first):
 
 def _probe(history, at, minute, phase, random):
     def run(kind, seconds, figures):
-        record = ProbeRecord(kind, None, Cost(1, 300, 96, seconds), figures, [*phase.transcript], None, False)
+        record = ProbeRecord(kind, None, Cost(1, 300, 96, seconds), figures, [*phase.transcript], None)
         history.add_probe(at, record)
 
     def length(name, noise):

@@ -5,12 +5,12 @@ import json
 from contextlib import asynccontextmanager, suppress
 from random import Random
 
+from specwatch.checks.registry import CHECK_IDS
 from specwatch.engine.journal import Journal
 from specwatch.engine.one_shot import inspect_server
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
 from specwatch.model.report_file import save_report
-from specwatch.model.result import CHECK_IDS
 from specwatch.model.settings import ServerSettings
 from specwatch.serve.monitor import Monitor
 from specwatch.simulator import Group, Profile, Simulator
@@ -76,7 +76,7 @@ class Watched:
     async def until(self, check, state, within):
         """Seconds until the check reached that state."""
         for waited in range(within + 1):
-            result = self.monitor.inspector.results.get(check)
+            result = self.monitor.inspection.results.get(check)
             if result and result.state == state:
                 return waited
             await asyncio.sleep(1)

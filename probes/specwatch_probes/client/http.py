@@ -13,7 +13,7 @@ from specwatch_probes.client.address import Address
 from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.client.protocol import Model, Reply, Request
 from specwatch_probes.client.stream import ReplyReader, error_message
-from specwatch_probes.errors import InputError, RejectedError, ServerError, ServerGoneError
+from specwatch_probes.errors import InputError, LaterError, RejectedError, ServerError, ServerGoneError
 from specwatch_probes.metrics.page import MAX_PAGE_BYTES, parse_page
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.text import printable
@@ -33,8 +33,8 @@ class HttpClient:
             # A proxy named in the environment would be sent the key.
             trust_env=False,
             timeout=None,
-            # vLLM closes a connection after 5 idle seconds, just when the next scrape would reuse it.
-            limits=httpx.Limits(keepalive_expiry=2.0),
+            # A connection that is kept would hide a balancer, which picks a replica for each new one.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
             # Compression costs both sides more than it saves next door, and hides an answer's size.
             headers={"Accept-Encoding": "identity", "User-Agent": "specwatch"},
         )
@@ -219,6 +219,8 @@ def _refusal(status: int, body: bytearray) -> ServerError:
         reason = error_message(json.loads(body))
     except (ValueError, RecursionError):
         reason = httpx.codes.get_reason_phrase(status)
+    if status in (429, 503):
+        return LaterError(f"HTTP {status}: {reason}")
     kind = (
         RejectedError if status in (400, 404, 405, 422) else ServerError if status < 500 else ServerGoneError
     )

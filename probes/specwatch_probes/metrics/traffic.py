@@ -50,7 +50,11 @@ class TrafficMeter:
     def _gain(last: Scrape, scrape: Scrape) -> Window | None:
         """None after a restart."""
         moved = scrape.started != last.started and None not in (scrape.started, last.started)
-        if moved or scrape.model != last.model or not scrape.engines.keys() >= last.engines.keys():
+        if (
+            moved
+            or last.model not in (None, scrape.model)
+            or not scrape.engines.keys() >= last.engines.keys()
+        ):
             return None
         gained = {
             rank: engine.counters.minus(last.engines[rank].counters)

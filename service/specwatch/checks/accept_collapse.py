@@ -7,13 +7,15 @@ from typing import Any
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import Trial, cold_trials
+from specwatch.checks.reasoning.conditions import drafts_nothing
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, accept_length_at
-from specwatch.model.result import Need, Result, State, skipped
+from specwatch.model.result import Need, Result, State, skipped, unknown
+from specwatch.model.settings import Thresholds
 from specwatch_probes.log.facts import LoggedDrafting
 from specwatch_probes.metrics.counters import Counters
 
-ENOUGH_DRAFTS = 200
-RECENT_SECONDS = 600
+# To pass, and to fail beyond doubt.
+ENOUGH_DRAFTS, FEWEST_DRAFTS = 200, 30
 LASTING_SECONDS = 1800
 
 CAUSE = (
@@ -32,16 +34,18 @@ def judge(evidence: Evidence) -> Result | Need:
     if evidence.speculates is False:
         return skipped("The server does not speculate.")
     if evidence.scrape and evidence.scrape.v0:
-        return _judge_users(evidence, "The old engine does not count a probe's drafts.")
+        return _judge_users(evidence, skipped("The old engine does not count a probe's drafts."))
     by_engine: dict[str | None, list[Trial]] = {}
     for engine in evidence.engines:
         trials = cold_trials(evidence, engine)
         if isinstance(trials, Need):
             refusal = evidence.refusal("cold")
-            if refusal and refusal.state == "skipped":
-                return _judge_users(evidence, refusal.summary)
-            if not (refusal and any(_has_failed(each) for each in by_engine.values())):
+            if refusal is None:
                 return trials
+            if not any(_has_failed(each) for each in by_engine.values()):
+                # Users' traffic can show a fault, but cannot stand in for a probe that should have gone.
+                by_users = _judge_users(evidence, refusal)
+                return by_users if by_users.is_finding or refusal.state == "skipped" else refusal
         else:
             by_engine[engine] = trials
     return _judge_probes(evidence, by_engine)
@@ -65,12 +69,13 @@ def _judge_probes(evidence: Evidence, by_engine: dict[str | None, list[Trial]]) 
     if bad := failed or [engine for engine, trial in best.items() if trial.standing != "passed"]:
         return _finding(evidence, "regressed" if failed else "suspected", best[bad[0]], bad)
     if not any(by_engine.values()):
-        return skipped("The target did not continue any predictable text, so its drafter cannot be judged.")
+        return _judge_users(evidence, unknown("The target did not continue any predictable text."))
     if len(best) < len(by_engine):
-        return skipped(
-            "No drafts could be seen for the predictable text: the server drafts nothing under this load, "
-            "or merges its stream's chunks (--per-request-spec-decode-metrics summary sees through that)."
+        unseen = unknown(
+            "The probe's drafts could not be counted, since the stream merges steps or few are drafted; "
+            "--per-request-spec-decode-metrics summary makes them exact."
         )
+        return _judge_users(evidence, drafts_nothing(evidence) or unseen)
     worst = min(best.values(), key=lambda trial: trial.score.value)
     figures = _figures(worst)
     return _users_collapsed_elsewhere(evidence) or Result(
@@ -100,6 +105,7 @@ def _finding(evidence: Evidence, state: State, trial: Trial, engines: list[str |
     what = "fails" if state == "regressed" else "is weak"
     if trial.fails_from:
         what += f" from position {trial.fails_from} on"
+    kind = "later-positions" if trial.fails_from else "every-position"
     finding = Result(
         state,
         f"The drafter{where} {what}: accept length {measured:.2f} on predictable text, "
@@ -115,14 +121,14 @@ def _finding(evidence: Evidence, state: State, trial: Trial, engines: list[str |
         f"and verify {k}.",
         cause=CAUSE,
         remedy=REMEDY,
-        kind="every-position",
+        kind=kind,
         severity=round(lost, 2),
+        faults=tuple(f"{kind}:{engine}" for engine in named),
     )
     if not trial.fails_from:
         return finding
     return replace(
         finding,
-        kind="later-positions",
         cause="The drafter's later steps get wrong positions, slots or hidden states, or it was not "
         "trained to look this far ahead.",
         remedy=f"Set num_speculative_tokens to {trial.fails_from} in --speculative-config. To get the later "
@@ -137,7 +143,7 @@ def _users_collapsed_elsewhere(evidence: Evidence) -> Result | None:
     weak = evidence.thresholds.weak_accept_length
     if lasting.drafts < ENOUGH_DRAFTS or not lasting.accept_length or lasting.accept_length >= weak:
         return None
-    history = evidence.users.before(since)
+    history = evidence.users.usual("drafter", since)
     minutes = [minute.accept_length for minute in evidence.users.minutes_since(since) if minute.drafts >= 20]
     if history.drafts < ENOUGH_DRAFTS or not history.accept_length or len(minutes) < 24:
         return None
@@ -159,53 +165,71 @@ def _users_collapsed_elsewhere(evidence: Evidence) -> Result | None:
     )
 
 
-def _judge_users(evidence: Evidence, why_no_probes: str) -> Result:
-    """Accept length follows the traffic, so without probes only a very low one says anything."""
-    k, thresholds = evidence.k, evidence.thresholds
-    spans = [(name, span) for name, span in _spans(evidence) if span.drafts >= ENOUGH_DRAFTS]
-    if not (spans and k):
-        if evidence.accept_length and evidence.scrape and evidence.scrape.v0 and evidence.accept_length >= 2:
-            return Result("ok", f"Users' accept length is {evidence.accept_length:.2f} since the start.")
-        return skipped(f"Too few drafts to judge. {why_no_probes}")
-    name, worst = min(spans, key=lambda named: named[1].accepted / named[1].drafts)
-    length = 1 + worst.accepted / worst.drafts
-    figures: dict[str, Any] = {"accept_length": round(length, 3), "drafts": worst.drafts, "k": k}
-    if isinstance(worst, LoggedDrafting) and (log := evidence.log).windows:
+def _judge_users(evidence: Evidence, otherwise: Result) -> Result:
+    """`otherwise` says why no probe could judge, and stands if users' traffic cannot either."""
+    k, ngram = evidence.k, "ngram" in (evidence.log.method or "")
+    spans = _spans(evidence) if k else []
+    results = [judge_traffic(span, k or 0, evidence.thresholds, where, ngram=ngram) for where, span in spans]
+    if findings := [each for each in results if each.is_finding]:
+        result = max(findings, key=lambda each: (each.state == "regressed", each.severity))
+    elif not results or results[0].state != "ok":
+        doubt = results[0].summary if results else "Too few drafts to judge."
+        return replace(otherwise, summary=f"{otherwise.summary} {doubt}")
+    else:
+        result = results[0]
+    if isinstance(spans[0][1], LoggedDrafting) and (log := evidence.log).windows:
         spread = {"lowest": log.window_min, "highest": log.window_max, "last": log.window_last}
-        figures["logged_windows"] = {"count": log.windows, **spread}
-    stated = f"Users' accept length{name} is {length:.2f} over {worst.drafts:,} drafts with k = {k}"
-    if length > thresholds.weak_accept_length:
+        return replace(
+            result, evidence=result.evidence | {"logged_windows": {"count": log.windows, **spread}}
+        )
+    return result
+
+
+def judge_traffic(
+    span: Counters | LoggedDrafting, k: int, thresholds: Thresholds, where: str = "", *, ngram: bool = False
+) -> Result:
+    """Accept length follows the traffic, so only a very low one says anything. Else it is `skipped`."""
+    if span.drafts < FEWEST_DRAFTS:
+        return skipped("Too few drafts to judge.")
+    length, weak = 1 + span.accepted / span.drafts, thresholds.weak_accept_length
+    at_most = length + LIKELY * sqrt(max((length - 1) * length, 1 / span.drafts) / span.drafts)
+    figures: dict[str, Any] = {"accept_length": round(length, 3), "drafts": span.drafts, "k": k}
+    stated = f"Users' accept length{where} is {length:.2f} over {span.drafts:,} drafts with k = {k}"
+    if span.drafts < ENOUGH_DRAFTS and at_most > weak:
+        return skipped(f"{stated}, which are too few to judge.")
+    if length > weak:
         return Result("ok", f"{stated}.", figures)
-    short_drafts = worst.drafted < 0.9 * k * worst.drafts
-    skips_steps = isinstance(worst, Counters) and worst.undrafted_steps > worst.drafts
-    if "ngram" in (evidence.log.method or "") or short_drafts or skips_steps or (k < 3 and length > 1.1):
-        return skipped(f"{stated}, which short or n-gram drafts can explain. {why_no_probes}")
-    at_most = length + LIKELY * sqrt((length - 1) * length / worst.drafts)
-    dead = k >= 3 and at_most < thresholds.dead_accept_length
-    lost = accept_length_at(0.6, k) - length
+    short_drafts = span.drafted < 0.9 * k * span.drafts
+    skips_steps = isinstance(span, Counters) and span.undrafted_steps > span.drafts
+    # With so few positions, a healthy drafter comes near any bar but this.
+    dead_under = thresholds.dead_accept_length if k >= 3 else 1.1
+    if ngram or short_drafts or skips_steps or (k < 3 and length > dead_under):
+        return skipped(f"{stated}, which short or n-gram drafts can explain.")
+    dead = at_most < dead_under
     return Result(
         "regressed" if dead else "suspected",
-        f"{stated}; healthy drafters seldom stay under {thresholds.weak_accept_length}."
+        f"{stated}; healthy drafters seldom stay under {weak}."
         + ("" if dead else " Sampled traffic can do this too, and a probe would tell."),
         figures,
         cost=f"Each step drafts and verifies {k} tokens to gain {length - 1:.2f}.",
         cause=CAUSE,
         remedy=REMEDY,
         kind="users-traffic",
-        severity=round(max(lost, 0.0), 2),
+        severity=round(max(accept_length_at(0.6, k) - length, 0.0), 2),
     )
 
 
 def _spans(evidence: Evidence) -> Sequence[tuple[str, Counters | LoggedDrafting]]:
-    """The latest traffic that is enough to judge, and that of each engine."""
+    """The latest traffic that is enough to judge, and then each engine's part of it."""
     if not evidence.scrape or evidence.scrape.v0:
-        logged = (evidence.log.recent_drafting, evidence.log.drafting)
-        return [("", span) for span in logged if span and span.drafts >= ENOUGH_DRAFTS][:1]
-    users = evidence.users
-    recent = users.since(evidence.now - RECENT_SECONDS)
-    spans: list[tuple[str, Counters | LoggedDrafting]] = [
-        ("", recent if recent.drafts >= ENOUGH_DRAFTS else users.pooled)
-    ]
-    if len(users.by_engine) > 1:
-        spans += [(f" on engine {rank}", counters) for rank, counters in users.by_engine.items()]
-    return spans
+        logged = [span for span in (evidence.log.recent_drafting, evidence.log.drafting) if span]
+        return [
+            ("", next((each for each in logged if each.drafts >= ENOUGH_DRAFTS), span))
+            for span in logged[-1:]
+        ]
+    windows = [window for _, window in evidence.users.windows(evidence.now)]
+    windows += [] if evidence.live else [evidence.users.by_engine]
+    enough = (each for each in windows if sum(part.drafts for part in each.values()) >= ENOUGH_DRAFTS)
+    window = next(enough, windows[-1])
+    engines = [(f" on engine {rank}", counters) for rank, counters in window.items() if len(window) > 1]
+    return [("", Counters.total(window.values())), *engines]

@@ -8,11 +8,12 @@ from specwatch.checks.reasoning.conditions import (
     Survey,
     condition_name,
     control_after,
+    drafts_nothing,
     mostly_digressed,
     survey,
 )
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, SURE, Score
-from specwatch.model.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, skipped, unknown
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.prompts.predictable import Condition, TextRun
 
@@ -50,7 +51,9 @@ def judge(evidence: Evidence) -> Result | Need:
     trials = cold_trials(evidence, evidence.engines[0])
     if isinstance(trials, Need):
         return trials
-    if not trials or trials[0].standing != "passed":
+    if all(trial.standing == "undrafted" for trial in trials):
+        return drafts_nothing(evidence) or unknown("No drafts could be counted in a cold, greedy run.")
+    if trials[0].standing != "passed":
         return skipped("No cold, greedy run passed, so there is nothing to hold the conditions against.")
     control = trials[0]
     # One short run is often perfect by luck.
@@ -75,7 +78,7 @@ def judge(evidence: Evidence) -> Result | Need:
         # A repeat only sharpens the score of a drafter that has been seen to work.
         if _score(found.runs.get(condition, [])).at_least(LIKELY) <= evidence.thresholds.collapse_score:
             return obstacle
-    return _passed(found, list(scores))
+    return _passed(found, list(scores)) or drafts_nothing(evidence) or _untested(found)
 
 
 def _drafting(runs: list[TextRun]) -> Drafting | None:
@@ -92,15 +95,21 @@ def _accept_lengths(found: Survey) -> dict[Condition, float]:
     return {condition: round(each.accept_length, 3) for condition, each in draftings.items() if each}
 
 
-def _passed(found: Survey, tested: list[Condition]) -> Result:
+def _passed(found: Survey, tested: list[Condition]) -> Result | None:
     unseen = {each: "No drafts could be judged." for each in found.runs if each not in tested}
     untested = found.untested | unseen
     if not tested:
-        return skipped("No drafts could be judged under any condition.")
+        return None
     summary = f"The drafter also passes {', '.join(tested)}."
     if untested:
         summary += f" Not tested: {', '.join(untested)}."
     return Result("ok", summary, {"accept_lengths": _accept_lengths(found), "not_tested": untested})
+
+
+def _untested(found: Survey) -> Result:
+    if found.runs:
+        return unknown("No drafts could be counted under any condition.")
+    return skipped(next(iter(found.untested.values())))
 
 
 def _describe(condition: Condition, runs: list[TextRun]) -> str:
@@ -125,5 +134,6 @@ def _finding(control: Trial, found: Survey, bad: list[Condition], *, confirmed: 
         remedy=" ".join(ADVICE[name][1] for name in names),
         kind=names[0],
         severity=len(names),
+        faults=tuple(names),
     )
     return finding if confirmed else replace(finding, state="suspected")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.grids import missing_grid
+from specwatch.checks.reasoning.grids import cannot_be_probed, missing_grid
 from specwatch.layout.grid import (
     HARMLESS_ALIGNMENT,
     explain_blowup,
@@ -31,7 +31,7 @@ def judge(evidence: Evidence) -> Result | Need:
         return result if result.is_finding or not missing else missing
     from_log = _judge_log(evidence) if evidence.prefix_caching is not False else None
     if missing:
-        return from_log if from_log and missing.state == "skipped" else missing
+        return from_log or (_judge_users(evidence) if cannot_be_probed(missing) else None) or missing
     # When the grid is longer than the model's limit, nothing can hit, and the log shows why.
     if from_log and grid and (grid.longest_tried or 0) <= (evidence.log.scheduler_block_size or 0):
         return from_log
@@ -41,6 +41,18 @@ def judge(evidence: Evidence) -> Result | Need:
             "Users' traffic hid whether the probe hit; --enable-prompt-tokens-details makes it exact.",
         )
     return skipped("No probe was seen to hit, so there is no grid to measure.")
+
+
+def _judge_users(evidence: Evidence) -> Result | None:
+    """Every hit is a multiple of the alignment, so users' hits can rule out a coarse one."""
+    divisor, block = evidence.hit_gcd, evidence.attention_block
+    if (
+        divisor
+        and evidence.hit_rate
+        and (divisor <= HARMLESS_ALIGNMENT or (block and not is_blowup(divisor, block)))
+    ):
+        return Result("ok", f"Users' cache hits land on multiples of {divisor} tokens or fewer.")
+    return None
 
 
 def _judge_measured(evidence: Evidence, grid: Grid) -> Result:

@@ -1,8 +1,8 @@
 """cache-miss: caching is on and a replay never hits, or what the baseline reused is computed again."""
 
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.grids import missing_grid, replay_was_faster
-from specwatch.model.result import Need, Result, skipped
+from specwatch.checks.reasoning.grids import cannot_be_probed, missing_grid, replay_was_faster
+from specwatch.model.result import Need, Result, unknown
 from specwatch_probes.prompts.alignment import Grid
 from specwatch_probes.prompts.reuse import Reuse, Way
 
@@ -15,12 +15,12 @@ _WAYS: dict[Way, str] = {
 
 def judge(evidence: Evidence) -> Result | Need:
     if evidence.prefix_caching is False and evidence.baseline and evidence.baseline.server.prefix_caching:
-        return _turned_off()
+        return turned_off()
     for engine, grid in evidence.grids.items():
         if grid.provably_missed and not replay_was_faster(grid):
             return _never_hits(evidence, grid, engine)
     missing = missing_grid(evidence)
-    if isinstance(missing, Result) and missing.state == "skipped" and evidence.hit_rate:
+    if isinstance(missing, Result) and cannot_be_probed(missing) and evidence.hit_rate:
         return Result("ok", f"Users' prompts hit the cache: {evidence.hit_rate:.1%} of their tokens.")
     if missing:
         return missing
@@ -33,7 +33,7 @@ def judge(evidence: Evidence) -> Result | Need:
             f"No hit is counted, but a replay's first token came in {first.replay_seconds:.2f} s against "
             f"{first.cold_seconds:.2f} s: the cache works, and its counter does not.",
         )
-    return skipped("Users' prompts hit the cache, and their traffic hid whether the probe did.")
+    return Result("ok", "Users' prompts hit the cache, and their traffic hid whether the probe did.")
 
 
 def _judge_reuse(evidence: Evidence) -> Result | Need:
@@ -41,7 +41,7 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
     if not evidence.reuses:
         refusal = evidence.refusal("reuse")
         # The grid's own hit has answered the check, unless there is a baseline to hold the rest against.
-        if refusal is None or (before and refusal.state == "unknown"):
+        if refusal is None or (before and not cannot_be_probed(refusal)):
             return Need("reuse", evidence.engines[0])
     latest = evidence.reuses[-1] if evidence.reuses else None
     if latest is None:
@@ -53,7 +53,7 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
             return (
                 Need("reuse", evidence.engines[0])
                 if len(evidence.reuses) < 4
-                else skipped(
+                else unknown(
                     "Reuse comes and goes from one probe to the next, as when the cache is nearly full."
                 )
             )
@@ -70,6 +70,7 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
             "version with the baseline's. If the change is intended, run `specwatch baseline --accept`.",
             kind=lost[0],
             severity=len(lost),
+            faults=tuple(lost),
         )
     reused = [f"{tokens:,} {_WAYS[way]}" for way in _WAYS if (tokens := _shown(latest, way)) is not None]
     detail = f" Reused of {latest.prompt_tokens:,} tokens: {', '.join(reused)}." if reused else ""
@@ -120,7 +121,7 @@ def _never_hits(evidence: Evidence, grid: Grid, engine: str | None) -> Result:
     )
 
 
-def _turned_off() -> Result:
+def turned_off() -> Result:
     return Result(
         "regressed",
         "Prefix caching is off, and it was on in the baseline.",

@@ -1,15 +1,18 @@
-"""Before and after, figure by figure. A difference within the noise is no difference."""
+"""Before and after, figure by figure, by the same rounds and the same test as the checks."""
 
 from dataclasses import replace
-from math import sqrt
+from math import exp, log, sqrt
 from pathlib import PurePosixPath
+from statistics import fmean
 
-from specwatch.checks.reasoning.change import accept_changes, speed_changes
-from specwatch.model.report import PREDICTABLE, Comparison, Figure, Report, Server
-
-DEVIATIONS = 3.0
-LEAST_ACCEPT_CHANGE = 0.06
-LEAST_SPEED_CHANGE = 0.15
+from specwatch.checks.estimates import judged
+from specwatch.checks.reasoning.speed import pace_of, slowing
+from specwatch.checks.reasoning.track import ACCEPT, SPEED, Track
+from specwatch.checks.statistics import Change, variance
+from specwatch.model.comparison import Comparison, Figure
+from specwatch.model.report import PREDICTABLE, Report, Server
+from specwatch.model.result import FINDINGS
+from specwatch.model.settings import Thresholds
 
 
 def same_model(one: Server, other: Server) -> bool:
@@ -26,19 +29,29 @@ def _same_name(one: str, other: str) -> bool:
     return one == other or (is_path and PurePosixPath(one).name == PurePosixPath(other).name)
 
 
-def with_comparison(report: Report, baseline: Report | None) -> Report:
-    """It takes many times as long as the rest of a report, so it is added only where it is shown."""
-    return replace(report, comparison=_compare(baseline, report)) if baseline else report
+def with_comparison(
+    report: Report, baseline: Report | None, thresholds: Thresholds, track: Track | None = None
+) -> Report:
+    """`track` is the one that the checks used. Without it, the report's rounds are gone through again."""
+    if baseline is None:
+        return report
+    if track is None:
+        track, rounds = Track(baseline, thresholds), report.probes.rounds
+        track.start_again()
+        for number, each in enumerate(rounds):
+            at = (report.created or 0.0) + number
+            track.add(at, rounds[:number], each, speculates=bool(report.server.speculates))
+    return replace(report, comparison=_compare(baseline, report, track))
 
 
-def _compare(before: Report, after: Report) -> Comparison:
+def _compare(before: Report, after: Report, track: Track) -> Comparison:
     was, now = before.measured, after.measured
     predictable = _predictable(before, after)
     lost = _exact("tokens lost per request", was.tokens_lost_per_request, now.tokens_lost_per_request)
     figures = [
         predictable,
-        *_fixed_prompts(before, after),
-        _speed(before, after),
+        *_fixed_prompts(before, after, track),
+        _speed(before, after, track),
         _exact("hit alignment", was.hit_alignment, now.hit_alignment),
         lost,
         _exact("scheduler block", was.scheduler_block_size, now.scheduler_block_size),
@@ -85,35 +98,40 @@ def _predictable(before: Report, after: Report) -> Figure:
     return _judged(f"accept length: {PREDICTABLE}", was, now, gain, (k or 0) * sqrt(1 / 8))
 
 
-def _fixed_prompts(before: Report, after: Report) -> list[Figure]:
-    changes = accept_changes(before.probes.rounds, after.probes.rounds)
+def _fixed_prompts(before: Report, after: Report, track: Track) -> list[Figure]:
     was, now = before.measured.probe_accept_length, after.measured.probe_accept_length
-    figures = []
-    for name in {**was, **now}.keys() - {PREDICTABLE}:
-        change = changes.by_prompt.get(name) if changes else None
-        noise = max(DEVIATIONS * change.noise, LEAST_ACCEPT_CHANGE) if change else 0
-        figures.append(
-            _judged(f"accept length: {name}", was.get(name), now.get(name), change and -change.loss, noise)
-        )
-    figures.sort(key=lambda figure: figure.name)
-    if changes:
-        overall = changes.overall
-        noise = max(DEVIATIONS * overall.noise, LEAST_ACCEPT_CHANGE)
-        figures.append(
-            _judged("accept length: all fixed prompts", overall.before, overall.after, -overall.loss, noise)
-        )
-    return figures
+    figures = [
+        _followed(f"accept length: {name}", track, f"{ACCEPT}:{name}")
+        or Figure(f"accept length: {name}", was.get(name), now.get(name), "not comparable")
+        for name in sorted({*was, *now} - {PREDICTABLE})
+    ]
+    return [*figures, *filter(None, [_followed("accept length: all fixed prompts", track, ACCEPT)])]
 
 
-def _speed(before: Report, after: Report) -> Figure:
+def _followed(name: str, track: Track, series: str) -> Figure | None:
+    trend, latest = track.trend(series), track.latest.get(series)
+    if not (trend and latest):
+        return None
+    after = latest.before / exp(trend.change.loss)
+    figure = judged(name, latest.before, after, trend.change, track.least(series))
+    # One wild round can pass the bar, and is still no finding.
+    is_fluke = figure.change == "worse" and trend.state not in FINDINGS
+    return replace(figure, change="too noisy") if is_fluke else figure
+
+
+def _speed(before: Report, after: Report, track: Track) -> Figure:
+    """The slowdown check leaves out what the drafter has lost or won, and this does not."""
     name = "tokens per second"
-    changes = list(filter(None, speed_changes(before.probes.rounds, after.probes.rounds)))
-    if not changes:
-        return _judged(
-            name, before.measured.probe_tokens_per_second, after.measured.probe_tokens_per_second, None, 0
-        )
-    # As in the slowdown check, the fastest of the latest rounds counts.
-    best = min(changes[-3:], key=lambda change: change.loss)
-    return _judged(
-        name, best.before, best.after, -best.loss, max(DEVIATIONS * best.noise, LEAST_SPEED_CHANGE)
-    )
+    if (steps := _followed(name, track, SPEED)) and steps.change == "worse":
+        return steps
+    paces = (pace_of(each, speculates=bool(after.server.speculates)) for each in after.probes.rounds)
+    slowings = [(pace, slowing(track.paces + track.memo.learnt, pace)) for pace in paces if pace]
+    like = [
+        (found.loss, pace.tokens_per_second) for pace, found in slowings if found and found.load == "like"
+    ]
+    if not like:
+        speeds = (report.measured.probe_tokens_per_second for report in (before, after))
+        return Figure(name, next(speeds), next(speeds), "not comparable")
+    losses, latest = [log(loss.before / speed) for loss, speed in like], like[-1][0]
+    change = Change(fmean(losses), sqrt(max(variance(losses), latest.chance) / len(losses) + latest.shared))
+    return judged(name, latest.before, latest.before / exp(change.loss), change, track.least(SPEED))

@@ -2,7 +2,7 @@
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.signatures import SIGNATURES, Signature, diagnose
-from specwatch.model.result import Need, Result, State, skipped
+from specwatch.model.result import Need, Result, State, skipped, unknown
 
 FIRST_RELEASE_WITHOUT_V0_CRASH = (0, 6, 4)
 
@@ -15,6 +15,11 @@ def judge(evidence: Evidence) -> Result | Need:
         return _finding("regressed", f"vLLM crashed ({signature.id}): {message}", signature, figures)
     if may_crash_on_partial_hit(evidence):
         return _judge_partial_hit(evidence)
+    if evidence.died_under:
+        doubt = "its log shows no crash" if evidence.log.recognised else "its log would say why"
+        return unknown(f"vLLM went down under the {evidence.died_under} probe, and {doubt}.")
+    if evidence.unread_log:
+        return unknown(evidence.unread_log)
     if evidence.log.recognised:
         return Result("ok", "The log's last start holds no crash.")
     return skipped("There is no log to read.")
@@ -26,7 +31,7 @@ def may_crash_on_partial_hit(evidence: Evidence) -> bool:
 
 
 def _judge_partial_hit(evidence: Evidence) -> Result | Need:
-    signature, tried = SIGNATURES["chunked-prefill"], evidence.partial_hit
+    signature, tried = SIGNATURES["chunked-prefill"], next(iter(evidence.measured("partial-hit", None)), None)
     if evidence.died_under == "partial-hit":
         return _finding("regressed", "vLLM died on a partial cache hit that spans two chunks.", signature)
     if tried and not tried.answered_as_cold:

@@ -1,27 +1,35 @@
-"""All that is known about one run of one server. Checks read it and never change it."""
+"""All that is known about one process of vLLM. The inspection writes it, and checks and probes read it."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-from specwatch.checks.users import UsersTraffic
-from specwatch.model.report import Report
-from specwatch.model.result import ProbeKind, Result
+from specwatch.checks.reasoning.track import Track
+from specwatch.checks.speedup import UsersSpeed
+from specwatch.checks.store import Store
+from specwatch.checks.users import RECENT_SECONDS, UsersTraffic
+from specwatch.model.report import Report, Server
+from specwatch.model.result import CheckId, ProbeKind, Result
 from specwatch.model.settings import Thresholds
 from specwatch_probes.client.protocol import Model
 from specwatch_probes.log.facts import LogFacts
+from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.scrape import CacheConfig, Scrape
 from specwatch_probes.prompts.alignment import LARGEST_STARTING_BLOCK, Grid
 from specwatch_probes.prompts.fixed import FixedRound
-from specwatch_probes.prompts.noise import NoisePrompt
-from specwatch_probes.prompts.partial_hit import PartialHit
-from specwatch_probes.prompts.predictable import Condition, Prepared, Text, TextRun
+from specwatch_probes.prompts.predictable import Prepared, Text, TextRun
 from specwatch_probes.prompts.reuse import Reuse
 from specwatch_probes.versions import release
 
 NO_LOG = LogFacts()
 SMALLEST_HYBRID_BLOCK = 256
-_T = TypeVar("_T")
+
+
+class LongLived(NamedTuple):
+    prompt: Prepared
+    computed_at: float
+    # When it was last sent, and `Evidence.cache_fills` then.
+    sent_at: float
+    fills_when_sent: float
 
 
 class Attempt(NamedTuple):
@@ -30,72 +38,53 @@ class Attempt(NamedTuple):
     at: float
     text: Text
     runs: list[TextRun]
-
-
-class Recall(NamedTuple):
-    at: float
-    # None when the canary did not hit even at once.
-    survived: bool | None
-    # Users', at the time.
-    hit_rate: float | None
-
-
-class LongLived(NamedTuple):
-    prompt: Prepared
-    computed_at: float
-    # `Evidence.cache_fills` when it was last sent.
-    fills_when_sent: float
+    # For later probes: the text that has gone best so far, and a prompt that this one left in the cache.
+    followed: Text | None = None
+    cached: LongLived | None = None
 
 
 @dataclass(slots=True)
 class Evidence:
     thresholds: Thresholds
-    users: UsersTraffic = field(default_factory=UsersTraffic)
-    baseline: Report | None = None
     risky: bool = False
-    # Monotonic seconds, like every time here.
+    # Whether it comes from a running server, and not from files.
+    live: bool = False
+    # Seconds on a clock that never jumps, like every time here. It begins at the Unix time.
     now: float = 0.0
 
-    scrape: Scrape | None = None
+    # These outlast a process.
+    users: UsersTraffic = field(default_factory=UsersTraffic)
+    baseline: Report | None = None
+    track: Track | None = None
     log: LogFacts = NO_LOG
+    previous: Server | None = None
+
+    scrape: Scrape | None = None
     served_version: str | None = None
     model: Model | None = None
-    # A multiple of the grid, from the hit counter; 0 before any hit.
+    # A multiple of the hit alignment, from the hit counter; 0 before any hit.
     hit_gcd: int = 0
+    speed: UsersSpeed = field(default_factory=UsersSpeed)
+    store: Store = field(default_factory=Store)
+    # The checks that this process has passed at some time.
+    passed: set[CheckId] = field(default_factory=set)
 
-    attempts: dict[tuple[Condition, str | None], list[Attempt]] = field(default_factory=dict)
-    # A text that this server has been seen to continue.
-    followed_text: Text | None = None
-    long_lived: LongLived | None = None
-    grids: dict[str | None, Grid] = field(default_factory=dict)
-    reuses: list[Reuse | None] = field(default_factory=list)
-    canary: tuple[float, NoisePrompt] | None = None
-    recalls: list[Recall] = field(default_factory=list)
-    # Replaced, never changed in place.
-    rounds: list[FixedRound] = field(default_factory=list)
-    rounds_run: int = 0
-    rounds_seconds: float = 0.0
-    step_seconds: float | None = None
-    partial_hit: PartialHit | None = None
+    # Why a probe cannot go, as the result of any check that needs it. Under None, why none can.
+    refusals: dict[ProbeKind | None, Result] = field(default_factory=dict)
+    unread_log: str | None = None
     died_under: ProbeKind | None = None
 
-    # Why no probe can go, or one kind cannot: the result of any check that needs it.
-    no_probes: Result | None = None
-    refusals: dict[ProbeKind, Result] = field(default_factory=dict)
+    def measured(self, kind: ProbeKind, engine: str | None) -> list[Any]:
+        """What that probe has found and still holds, the oldest first."""
+        return [each.value for each in self.store.fresh((kind, engine), self.now)]
 
-    _from_rounds: dict[object, tuple[object, object, Any]] = field(default_factory=dict)
+    def hint(self, kind: ProbeKind, engine: str | None) -> Any:
+        """What it found last, however long ago. This may guide a probe, and never a verdict."""
+        latest = self.store.latest.get((kind, engine))
+        return latest.value if latest else None
 
-    def from_rounds(self, compute: Callable[[Sequence[FixedRound], Sequence[FixedRound]], _T]) -> _T:
-        """Of the baseline's rounds and ours. Rounds come far more seldom than judgements, so it is kept."""
-        assert self.baseline
-        baseline, rounds, value = self._from_rounds.get(compute, (None, None, None))
-        if baseline is not self.baseline or rounds is not self.rounds:
-            value = compute(self.baseline.probes.rounds, self.rounds)
-            self._from_rounds[compute] = (self.baseline, self.rounds, value)
-        return cast(_T, value)
-
-    def refusal(self, probe: ProbeKind) -> Result | None:
-        return self.no_probes or self.refusals.get(probe)
+    def refusal(self, kind: ProbeKind) -> Result | None:
+        return self.refusals.get(None) or self.refusals.get(kind)
 
     @property
     def version(self) -> str | None:
@@ -103,7 +92,7 @@ class Evidence:
 
     @property
     def release(self) -> tuple[int, int, int] | None:
-        return release(self.version)
+        return release(self.version, self.scrape.releases_shown if self.scrape else ())
 
     @property
     def cache(self) -> CacheConfig:
@@ -118,13 +107,13 @@ class Evidence:
 
     @property
     def k(self) -> int | None:
-        if self.scrape and not self.scrape.speculates:
+        if self.speculates is False:
             return None
         return (self.scrape and self.scrape.k) or self.log.k
 
     @property
     def speculates(self) -> bool | None:
-        if self.scrape:
+        if self.scrape and self.scrape.speculates is not None:
             return self.scrape.speculates
         return True if self.log.drafting else self.log.speculates
 
@@ -166,9 +155,37 @@ class Evidence:
         return (totals.prompt_tokens - totals.cached_tokens + totals.generated) / capacity
 
     @property
+    def grids(self) -> dict[str | None, Grid]:
+        return {engine: found[-1] for engine in self.engines if (found := self.measured("grid", engine))}
+
+    @property
     def grid(self) -> Grid | None:
         """The coarsest of any engine."""
         return max(self.grids.values(), key=lambda grid: grid.alignment or 0, default=None)
+
+    @property
+    def reuses(self) -> list[Reuse | None]:
+        return self.measured("reuse", self.engines[0])
+
+    @property
+    def rounds(self) -> list[FixedRound]:
+        return self.measured("fixed", self.engines[0])
+
+    @property
+    def followed_text(self) -> Text | None:
+        """A text that this process has been seen to continue."""
+        attempts = (self.hint("cold", engine) for engine in self.engines)
+        return next((each.followed for each in attempts if each and each.followed), None)
+
+    @property
+    def traffic(self) -> tuple[float | None, Counters]:
+        """Users' latest, and the seconds that it spans. None is all of the input."""
+        if self.users.seconds is None or not self.live:
+            return None, self.users.pooled
+        spans = (
+            (seconds, Counters.total(window.values())) for seconds, window in self.users.windows(self.now)
+        )
+        return next((span for span in spans if span[1].requests), (RECENT_SECONDS, Counters()))
 
     @property
     def hit_rate(self) -> float | None:
@@ -176,7 +193,7 @@ class Evidence:
         if self.prefix_caching is False:
             return None
         if self.scrape:
-            return self.scrape.v0.hit_rate if self.scrape.v0 else self.users.pooled.hit_rate
+            return self.scrape.v0.hit_rate if self.scrape.v0 else self.traffic[1].hit_rate
         return self.log.last_hit_rate
 
     @property
@@ -184,7 +201,5 @@ class Evidence:
         """Of users' traffic."""
         logged = self.log.drafting.accept_length if self.log.drafting else None
         if self.scrape:
-            return (
-                logged or self.scrape.v0.accept_length if self.scrape.v0 else self.users.pooled.accept_length
-            )
+            return logged or self.scrape.v0.accept_length if self.scrape.v0 else self.traffic[1].accept_length
         return logged

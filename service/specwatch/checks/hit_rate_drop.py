@@ -1,11 +1,15 @@
 """hit-rate-drop: users' hit rate fell, and a replayed prompt shows that the server is the cause."""
 
+from typing import NamedTuple
+
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import missing_grid
-from specwatch.model.result import Need, Result, State, skipped
+from specwatch.checks.users import RECENT_SECONDS
+from specwatch.model.result import Need, Result, State, skipped, unknown
+from specwatch.model.settings import Thresholds
 from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.prompts.noise import NoisePrompt
 
-RECENT_SECONDS = 300
 ENOUGH_REQUESTS = 20
 # A fall of fewer points than this is not worth a probe.
 LEAST_FALL = 0.1
@@ -13,13 +17,24 @@ LEAST_FALL = 0.1
 CANARY_SECONDS = 30
 # A burst of requests can empty the cache once or twice.
 LOSSES_IN_A_ROW = 4
-LOSS_HOLDS_SECONDS, SURVIVAL_HOLDS_SECONDS = 900, 3600
+LOSS_HOLDS_SECONDS = 900
+
+
+class Canary(NamedTuple):
+    """One probe, which either plants a prompt or replays the one that was planted."""
+
+    at: float
+    # Users', at the time.
+    hit_rate: float | None
+    planted: NoisePrompt | None = None
+    # None too when a prompt did not hit even at once.
+    survived: bool | None = None
 
 
 def judge(evidence: Evidence) -> Result | Need:
     if evidence.prefix_caching is False:
         return skipped("Prefix caching is off.")
-    recent, earlier = recent_traffic(evidence), evidence.users.before(evidence.now - RECENT_SECONDS)
+    recent, earlier = recent_traffic(evidence), evidence.users.usual("cache", evidence.now - RECENT_SECONDS)
     baseline_rate = evidence.baseline.measured.hit_rate if evidence.baseline else None
     rates = [
         rate
@@ -39,7 +54,7 @@ def judge(evidence: Evidence) -> Result | Need:
     # One heavy minute can pull down the figure for all of them.
     minutes = evidence.users.minutes_since(evidence.now - RECENT_SECONDS)
     best = max([now, *(minute.hit_rate or 0.0 for minute in minutes if _is_enough(minute))])
-    if not _fell(evidence, usual, best):
+    if not fell(usual, best, evidence.thresholds):
         return Result("ok", f"Users' hit rate is {now:.0%}, against {usual:.0%} before.", figures)
 
     fall = f"Users' hit rate fell from {usual:.0%} to {now:.0%}"
@@ -60,12 +75,14 @@ def judge(evidence: Evidence) -> Result | Need:
 def recent_traffic(evidence: Evidence) -> Counters:
     """The last few minutes, or all of an input that has no times."""
     since, users = evidence.now - RECENT_SECONDS, evidence.users
-    recent = users.since(since)
-    return recent if _is_enough(recent) or _is_enough(users.before(since)) else users.pooled
+    recent, watched = users.since(since), evidence.live and users.seconds is not None
+    return (
+        recent if watched or _is_enough(recent) or _is_enough(users.usual("cache", since)) else users.pooled
+    )
 
 
-def _fell(evidence: Evidence, before: float, now: float) -> bool:
-    return before - now >= max(LEAST_FALL, before * evidence.thresholds.hit_rate_loss)
+def fell(before: float, now: float, thresholds: Thresholds) -> bool:
+    return before - now >= max(LEAST_FALL, before * thresholds.hit_rate_loss)
 
 
 def _is_enough(traffic: Counters) -> bool:
@@ -75,21 +92,25 @@ def _is_enough(traffic: Counters) -> bool:
 def _canary_survived(evidence: Evidence, hit_rate: float) -> bool | Result | Need:
     if missing := missing_grid(evidence):
         return missing
+    engine = evidence.engines[0]
+    canaries: list[Canary] = evidence.measured("canary", engine)
     # If a prompt stayed cached while the rate was already this low, eviction is not why it is low.
     if any(
-        each.survived and not _fell(evidence, each.hit_rate or 0.0, hit_rate)
-        for each in evidence.recalls
-        if each.at > evidence.now - SURVIVAL_HOLDS_SECONDS
+        each.survived and not fell(each.hit_rate or 0.0, hit_rate, evidence.thresholds) for each in canaries
     ):
         return True
-    engine = evidence.engines[0]
-    fresh = [each.survived for each in evidence.recalls if each.at > evidence.now - LOSS_HOLDS_SECONDS]
+    fresh = [
+        each.survived for each in canaries if not each.planted and each.at > evidence.now - LOSS_HOLDS_SECONDS
+    ]
     if not evidence.grids[engine].alignment or fresh[-2:] == [None, None]:
-        return skipped("No replay could be shown to hit.")
+        return unknown("Users' hit rate fell, and no replay could be shown to hit.")
     if fresh[-LOSSES_IN_A_ROW:] == [False] * LOSSES_IN_A_ROW:
         return False
-    planted_at = evidence.canary[0] + CANARY_SECONDS if evidence.canary else 0.0
-    return evidence.refusal("canary") or Need("canary", engine, not_before=planted_at)
+    if fresh[-1:] == [None] and evidence.store.latest["grid", engine].at <= canaries[-1].at:
+        # Replays used to hit and no longer do.
+        return Need("grid", engine, afresh=True)
+    ripe_at = canaries[-1].at + CANARY_SECONDS if canaries and canaries[-1].planted else 0.0
+    return evidence.refusal("canary") or Need("canary", engine, not_before=ripe_at)
 
 
 def _finding(state: State, summary: str, figures: dict[str, float], recent: Counters) -> Result:

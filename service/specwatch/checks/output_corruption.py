@@ -1,9 +1,11 @@
 """output-corruption: garbage, a loop or nothing, again and again, where the right reply is known."""
 
+from dataclasses import replace
+
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import any_followed_text, attempts_of, known_text
 from specwatch.checks.reasoning.conditions import condition_name, control_after, mostly_digressed, survey
-from specwatch.model.result import Need, Result, skipped
+from specwatch.model.result import Need, Result, unknown
 from specwatch_probes.prompts.continuation import CORRUPT
 from specwatch_probes.prompts.predictable import TextRun
 
@@ -51,7 +53,7 @@ def judge(evidence: Evidence) -> Result | Need:
     if isinstance(text, Need):
         return text
     if text is None:
-        return skipped("The target did not continue any predictable text, so no right reply is known.")
+        return _never_right(evidence)
     found = survey(evidence, text, _wants_more)
     if isinstance(found, Need):
         return found
@@ -63,6 +65,16 @@ def judge(evidence: Evidence) -> Result | Need:
     if found.untested:
         summary += f" Not tested: {', '.join(found.untested)}."
     return next(iter(found.obstacles.values()), Result("ok", summary, {"not_tested": found.untested}))
+
+
+def _never_right(evidence: Evidence) -> Result:
+    """Nothing shows that this model ever did better, and a very small one may not."""
+    runs = [run for attempt in evidence.measured("cold", evidence.engines[0]) for run in attempt.runs]
+    # A chat model may end raw text at once, and that is no fault.
+    told = [run for run in runs if run.text.chat or run.outcome != "empty"] or runs
+    if len(_corrupt_runs(told)) * 2 > len(told):
+        return replace(_finding({"cold": runs}, "nearly any model continues", None), state="suspected")
+    return unknown("The target did not continue any predictable text, so no right reply is known.")
 
 
 def _corrupt_runs(runs: list[TextRun]) -> list[TextRun]:
@@ -96,4 +108,5 @@ def _finding(by_condition: dict[str, list[TextRun]], contrast: str, engine: str 
         remedy=" ".join(ADVICE[name][1] for name in names),
         kind=names[0],
         severity=len(names),
+        faults=tuple(names),
     )

@@ -1,4 +1,4 @@
-"""The checks in the order that they are judged, and which findings explain which."""
+"""The table of checks, in the order that they are shown."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,34 +15,42 @@ from specwatch.checks import (
     slowdown,
 )
 from specwatch.checks.evidence import Evidence
-from specwatch.model.result import CheckId, Need, ProbeKind, Result
-
-_TEXTS: tuple[ProbeKind, ...] = ("cold", "sampled", "batched", "warm", "long-lived", "long-context")
+from specwatch.model.result import CheckId, Need, Result
 
 
 class Check(NamedTuple):
     judge: Callable[[Evidence], Result | Need]
-    # The probes whose transcripts back its findings.
-    probes: tuple[ProbeKind, ...]
-    # One fault is one finding: the check is skipped when one of these has regressed.
-    explained_by: tuple[CheckId, ...] = ()
+    # What its severity counts.
+    unit: str
+    # The fault that a waiver with no `kind` covers.
+    usual_fault: str | None = None
+    # One fault is one finding: it is skipped while one of these has regressed. A colon names one fault.
+    explained_by: tuple[str, ...] = ()
 
 
-# The crash comes first, since its probe decides whether any other is safe; then the two cheap, grave ones.
+# These spoil the fixed prompts too. A fault of long or cached prompts does not.
+_DEAD = ("accept-collapse", "output-corruption:cold")
+_SPOILED = tuple(
+    f"{check}:{fault}"
+    for check in ("accept-conditional", "output-corruption")
+    for fault in ("sampled", "batched")
+)
+
 CHECKS: dict[CheckId, Check] = {
-    "crash": Check(crash.judge, ("partial-hit",)),
-    "accept-collapse": Check(accept_collapse.judge, ("cold",)),
-    "block-blowup": Check(block_blowup.judge, ("grid",)),
-    "cache-miss": Check(cache_miss.judge, ("grid", "reuse"), ("block-blowup",)),
-    "accept-conditional": Check(accept_conditional.judge, _TEXTS, ("accept-collapse",)),
-    "output-corruption": Check(output_corruption.judge, _TEXTS),
+    "accept-collapse": Check(
+        accept_collapse.judge, "tokens lost per step", "every-position", ("output-corruption:cold",)
+    ),
+    "accept-conditional": Check(accept_conditional.judge, "conditions that fail", "long-context", _DEAD),
+    "output-corruption": Check(output_corruption.judge, "conditions that fail"),
     "accept-regression": Check(
-        accept_regression.judge, ("fixed",), ("accept-collapse", "accept-conditional", "output-corruption")
+        accept_regression.judge, "the fraction of accept length lost", "all-prompts", _DEAD + _SPOILED
     ),
-    "slowdown": Check(
-        slowdown.judge,
-        ("fixed",),
-        ("accept-collapse", "accept-conditional", "accept-regression", "output-corruption"),
+    "slowdown": Check(slowdown.judge, "the fraction of speed lost", "steps", _DEAD),
+    "block-blowup": Check(block_blowup.judge, "tokens lost per request", "above-block"),
+    "cache-miss": Check(cache_miss.judge, "ways of reuse lost", "never-hits", ("block-blowup",)),
+    "hit-rate-drop": Check(
+        hit_rate_drop.judge, "the hit rate lost, from 0 to 1", "eviction", ("block-blowup", "cache-miss")
     ),
-    "hit-rate-drop": Check(hit_rate_drop.judge, ("canary",), ("block-blowup", "cache-miss")),
+    "crash": Check(crash.judge, "always 1"),
 }
+CHECK_IDS = tuple(CHECKS)

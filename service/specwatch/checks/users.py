@@ -1,56 +1,101 @@
 """Users' traffic over time, less our probes, in bounded memory."""
 
 from collections import deque
+from dataclasses import dataclass, field
 
+from specwatch.model.report import PROOFS
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.traffic import Window
+
+MINUTE, HOUR = 60, 3600
+RECENT_SECONDS = 300
 
 _NOTHING = Counters()
 
 
+@dataclass(slots=True)
+class _Stretch:
+    end: float
+    by_engine: Window = field(default_factory=dict)
+    total: Counters = _NOTHING
+    # The parts of the server that a finding stood against.
+    doubted: frozenset[str] = frozenset()
+
+
 class UsersTraffic:
     def __init__(self) -> None:
+        # Of this process, and over how many seconds. None when some of it came with no time.
         self.by_engine: Window = {}
-        # The last hour by the minute, and the day before it by the hour. Each is (its end, its traffic).
-        self._minutes: deque[tuple[float, Counters]] = deque()
-        self._hours: deque[tuple[float, Counters]] = deque(maxlen=24)
+        self.seconds: float | None = 0.0
+        self._last_at: float | None = None
+        self._minutes: deque[_Stretch] = deque()
+        # For each part, the last day of traffic in which it was not in doubt.
+        self._hours: dict[str, deque[_Stretch]] = {part: deque(maxlen=24) for part in PROOFS}
 
     @property
     def pooled(self) -> Counters:
         return Counters.total(self.by_engine.values())
 
     def add(self, at: float | None, window: Window) -> None:
-        """Traffic with no time counts only in the pool."""
-        for rank, counters in window.items():
-            self.by_engine[rank] = self.by_engine.get(rank, _NOTHING).plus(counters)
-            if at is not None:
-                _add_to_bucket(self._minutes, at, 60, counters)
-        while at is not None and self._minutes and self._minutes[0][0] < at - 3600:
+        _add(self.by_engine, window)
+        if at is None:
+            self.seconds = None
+            return
+        if self.seconds is not None and self._last_at is not None:
+            self.seconds += at - self._last_at
+        self._last_at = at
+        minute = _stretch_at(self._minutes, at, MINUTE)
+        _add(minute.by_engine, window)
+        minute.total = Counters.total(minute.by_engine.values())
+        while self._minutes[0].end < at - HOUR:
             self._retire_oldest_minute()
+
+    def doubt(self, part: str, now: float) -> None:
+        """Keeps the latest traffic out of what is usual. The fault began some time before its finding."""
+        for minute in self._minutes:
+            if minute.end > now - 2 * RECENT_SECONDS:
+                minute.doubted |= {part}
 
     def start_again(self) -> None:
         """After a restart, the old process's traffic is history and no longer evidence."""
-        self.by_engine = {}
+        self.by_engine, self.seconds = {}, 0.0
         while self._minutes:
             self._retire_oldest_minute()
 
     def minutes_since(self, since: float) -> list[Counters]:
-        return [counters for end, counters in self._minutes if end > since]
+        return [minute.total for minute in self._minutes if minute.end > since]
 
     def since(self, since: float) -> Counters:
         return Counters.total(self.minutes_since(since))
 
-    def before(self, until: float) -> Counters:
-        minutes = (counters for end, counters in self._minutes if end <= until)
-        return Counters.total([*(counters for _, counters in self._hours), *minutes])
+    def windows(self, now: float) -> list[tuple[float | None, Window]]:
+        """Ever longer spans of traffic up to now, by engine. The pool counts only if it has no times."""
+        windows: list[tuple[float | None, Window]] = []
+        for seconds in (RECENT_SECONDS, 3 * RECENT_SECONDS):
+            window: Window = {}
+            for minute in self._minutes:
+                if minute.end > now - seconds:
+                    _add(window, minute.by_engine)
+            windows.append((seconds, window))
+        return windows if self.seconds is not None else [*windows, (None, self.by_engine)]
+
+    def usual(self, part: str, until: float) -> Counters:
+        minutes = (each for each in self._minutes if each.end <= until and part not in each.doubted)
+        return Counters.total(each.total for each in (*self._hours[part], *minutes))
 
     def _retire_oldest_minute(self) -> None:
-        end, counters = self._minutes.popleft()
-        _add_to_bucket(self._hours, end, 3600, counters)
+        minute = self._minutes.popleft()
+        for part in self._hours.keys() - minute.doubted:
+            hour = _stretch_at(self._hours[part], minute.end, HOUR)
+            hour.total = hour.total.plus(minute.total)
 
 
-def _add_to_bucket(buckets: deque[tuple[float, Counters]], at: float, span: int, counters: Counters) -> None:
-    if buckets and at < buckets[-1][0]:
-        buckets[-1] = (buckets[-1][0], buckets[-1][1].plus(counters))
-    else:
-        buckets.append((at + span, counters))
+def _add(sums: Window, window: Window) -> None:
+    for rank, counters in window.items():
+        sums[rank] = sums[rank].plus(counters) if rank in sums else counters
+
+
+def _stretch_at(stretches: deque[_Stretch], at: float, seconds: int) -> _Stretch:
+    if not stretches or at >= stretches[-1].end:
+        stretches.append(_Stretch(at + seconds))
+    return stretches[-1]

@@ -5,24 +5,13 @@ from typing import Self
 
 import click
 
-from specwatch.engine.journal import Journal, ProbeRecord
-from specwatch.model.result import Need, ProbeKind
+from specwatch.engine.journal import Journal
+from specwatch.engine.probes import PROBES
+from specwatch.model.result import Need, ProbeKind, ProbeRecord
 from specwatch_probes.prober import Cost
 from specwatch_probes.text import printable
 
 _CLEAR_LINE = "\r\x1b[K"
-_DOING: dict[ProbeKind, str] = {
-    "cold": "predictable text",
-    "sampled": "predictable text, sampled",
-    "warm": "predictable text, after a cache hit",
-    "batched": "predictable text, in a batch",
-    "long-context": "predictable text, at long context",
-    "grid": "the grid that cache hits land on",
-    "reuse": "reuse of a cached prompt",
-    "canary": "how long a prompt stays cached",
-    "fixed": "fixed prompts",
-    "partial-hit": "a partial hit that spans two chunks",
-}
 
 
 class Progress(Journal):
@@ -45,7 +34,7 @@ class Progress(Journal):
     def probe_began(self, need: Need) -> None:
         if self._terminal:
             so_far = f"{self._cost.requests} requests, {self._cost.seconds:.0f} s"
-            click.echo(f"{_CLEAR_LINE}Probing {_DOING[need.probe]} ({so_far})", nl=False, err=True)
+            click.echo(f"{_CLEAR_LINE}Probing {PROBES[need.probe].title} ({so_far})", nl=False, err=True)
 
     def probe_ended(self, record: ProbeRecord) -> None:
         self._cost.add(record.cost)
@@ -54,4 +43,4 @@ class Progress(Journal):
                 click.echo(printable(line), err=True)
         elif not (self._terminal or self._quiet or record.error or record.kind in self._named):
             self._named.add(record.kind)
-            click.echo(f"Probed {_DOING[record.kind]} in {record.cost.seconds:.1f} s", err=True)
+            click.echo(f"Probed {PROBES[record.kind].title} in {record.cost.seconds:.1f} s", err=True)

@@ -1,14 +1,17 @@
+# mypy: disable-error-code="valid-type, attr-defined"
 """The YAML config file. Unknown keys are errors, and no error repeats a value, which may be a secret."""
 
-from datetime import date
+import os
+from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, create_model
 
+from specwatch.checks.registry import CHECK_IDS, CHECKS
 from specwatch.config.prompts import load_prompts
-from specwatch.model.result import CHECK_IDS, ProbeKind
+from specwatch.engine.probes import PROBE_KINDS
 from specwatch.model.settings import Budgets, ServerSettings, Thresholds, Waiver
 from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint
@@ -18,7 +21,7 @@ from specwatch_probes.files import read_text
 MAX_SERVERS = 500
 MAX_CONFIG_CHARS = 256 << 10
 
-_Share = Annotated[float, Field(gt=0, le=1)]
+_ProbeKind = Literal[PROBE_KINDS]
 _Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=200)]
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 _HeaderValue = Annotated[str, StringConstraints(pattern=r"^[ -~]+$", strip_whitespace=True)]
@@ -31,41 +34,24 @@ class _Section(BaseModel):
         return {key: value for key, value in self if value is not None}
 
 
-class _Budgets(_Section):
-    round_seconds: Annotated[float, Field(gt=0)] | None = None
-    round_prompt_tokens: Annotated[int, Field(gt=0)] | None = None
-    round_cache_share: _Share | None = None
-    rounds_per_hour: Annotated[int, Field(ge=0, le=100)] | None = None
-    routine_share: _Share | None = None
-    total_share: _Share | None = None
-    long_context_tokens: Annotated[int, Field(ge=256, le=1 << 21)] | None = None
-    fixed_gap_seconds: Annotated[float, Field(ge=0, le=600)] | None = None
-    scrape_seconds: Annotated[float, Field(ge=0.05, le=60)] | None = None
-    start_jitter_seconds: Annotated[float, Field(ge=0, le=600)] | None = None
+def _section(settings: type, **types: object) -> Any:
+    """The keys of one of the settings' classes, within the bounds that it states."""
+    keys: dict[str, Any] = {}
+    for each in fields(settings):
+        bounded = Annotated[types.get(each.name, each.type), Field(**each.metadata)]
+        keys[each.name] = (bounded, ...) if each.default is MISSING else (bounded | None, None)
+    return create_model(settings.__name__, __base__=_Section, **keys)
 
 
-class _Thresholds(_Section):
-    collapse_score: _Share | None = None
-    healthy_score: _Share | None = None
-    dead_accept_length: Annotated[float, Field(ge=1)] | None = None
-    weak_accept_length: Annotated[float, Field(ge=1)] | None = None
-    accept_loss: Annotated[float, Field(gt=0, lt=1)] | None = None
-    slowdown: Annotated[float, Field(gt=0, lt=1)] | None = None
-    hit_rate_loss: _Share | None = None
-
-
-class _Waiver(_Section):
-    check: Annotated[str, StringConstraints(pattern=f"^({'|'.join(CHECK_IDS)})$")]
-    reason: _Line
-    until: date
-    severity: Annotated[float, Field(ge=0)]
+_Budgets, _Thresholds = _section(Budgets), _section(Thresholds)
+_Waiver = _section(Waiver, check=Literal[CHECK_IDS], reason=_Line, kind=_Line)
 
 
 class _Shared(_Section):
     """Keys that can stand at the top, for all servers, or under one."""
 
     probes: bool | None = None
-    probes_off: list[ProbeKind] | None = None
+    probes_off: list[_ProbeKind] | None = None
     risky: bool | None = None
     prompts: Path | None = None
     key_file: Path | None = None
@@ -134,7 +120,11 @@ def _parse(path: Path) -> _File:
         return _File.model_validate(yaml.load(text, _Loader) or {})
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"])) or "its top level"
+        # A slip such as `{X-Api-Key:secret}` makes a secret part of a key.
+        parts = [str(part).replace(":", " ").partition(" ")[0] for part in first["loc"]]
+        if "headers" in parts:
+            raise InputError(f"the config {path}: each of headers must be `Name: value`, in ASCII") from None
+        key = ".".join(parts) or "its top level"
         reason = f"unknown key {key}" if first["type"] == "extra_forbidden" else f"{key}: {first['msg']}"
         raise InputError(f"the config {path}: {reason}") from None
     except yaml.MarkedYAMLError as error:
@@ -147,7 +137,12 @@ def _parse(path: Path) -> _File:
 
 def _settings(top: _File, entry: _Server, folder: Path) -> ServerSettings:
     merged = {key: value for key, value in top.given().items() if key in _Shared.model_fields} | entry.given()
-    paths = {key: folder / value.expanduser() for key, value in merged.items() if isinstance(value, Path)}
+    paths = {
+        key: folder / os.path.expanduser(value) for key, value in merged.items() if isinstance(value, Path)
+    }
+    waivers = tuple(Waiver(**waiver.given()) for waiver in top.waivers + entry.waivers)
+    if vague := [each.check for each in waivers if not (each.kind or CHECKS[each.check].usual_fault)]:
+        raise InputError(f"a waiver of {vague[0]} needs a kind; `specwatch check` prints it with the finding")
     endpoint = None
     if entry.url:
         endpoint = Endpoint(
@@ -167,7 +162,7 @@ def _settings(top: _File, entry: _Server, folder: Path) -> ServerSettings:
         risky=merged.get("risky", False),
         model=entry.model,
         prompts=load_prompts(paths["prompts"]) if "prompts" in paths else (),
-        waivers=tuple(Waiver(**dict(waiver)) for waiver in top.waivers + entry.waivers),
+        waivers=waivers,
         budgets=Budgets(**top.budgets.given() | entry.budgets.given()),
         thresholds=Thresholds(**top.thresholds.given() | entry.thresholds.given()),
     )

@@ -5,20 +5,21 @@ from collections import defaultdict, deque
 from statistics import fmean
 from typing import Literal
 
+from specwatch.engine.probes import PROBES
 from specwatch.model.result import ProbeKind
 from specwatch.model.settings import Budgets
 from specwatch_probes.prober import Allowance, Cost
 
 # A check asked for it; the schedule did; or users' counters looked wrong.
-Purpose = Literal["verdict", "routine", "hunch"]
+Purpose = Literal["verdict", "routine", "follow-up"]
 
 HOUR = 3600.0
 # How long after a start its round's budget can still be drawn on.
 ROUND_LASTS_SECONDS = 900.0
-# The part of an hour's budget that other probes may fill. The rest is kept for the cold probe, which finds
+# The part of an hour's budget that other probes may fill. The rest is kept for the vital one, which finds
 # a collapse, and the last of that for confirming one.
 _SHARE_OF_HOUR = 0.75
-_COLD_SHARE_OF_HOUR: dict[Purpose, float] = {"routine": 0.8, "hunch": 0.9, "verdict": 1.0}
+_VITAL_SHARE_OF_HOUR: dict[Purpose, float] = {"routine": 0.8, "follow-up": 0.9, "verdict": 1.0}
 _PATIENCE_SECONDS = 20.0
 
 
@@ -49,7 +50,7 @@ class Budget:
             seconds = limits.round_seconds - spent.seconds
         else:
             spent = Cost()
-            share = _COLD_SHARE_OF_HOUR[purpose] if kind == "cold" else _SHARE_OF_HOUR
+            share = _VITAL_SHARE_OF_HOUR[purpose] if PROBES[kind].vital else _SHARE_OF_HOUR
             seconds = share * limits.total_share * HOUR - self._seconds_in_last_hour(now)
             # A probe that would be cut short is only waste.
             if seconds < self.least_seconds(kind):
@@ -63,7 +64,6 @@ class Budget:
             longest_prompt=cache_tokens,
             # A repeat can come back later.
             patience=_PATIENCE_SECONDS if purpose == "verdict" else 0.0,
-            insists=purpose == "verdict" or kind == "cold",
         )
 
     def charge(self, kind: ProbeKind, purpose: Purpose, began: float, ended: float, cost: Cost) -> None:
@@ -74,8 +74,11 @@ class Budget:
         else:
             self._spent.append((ended, cost.seconds))
 
-    def usual_seconds(self, kind: ProbeKind) -> float:
-        return fmean(self._durations[kind] or [0.0])
+    def interval(self, kind: ProbeKind, engines: int) -> float:
+        """Between routine repeats of a probe that goes to so many engines."""
+        probe = PROBES[kind]
+        share = self.limits.routine_share * probe.weight
+        return max(probe.every, fmean(self._durations[kind] or [0.0]) * engines / share if share else 0.0)
 
     def least_seconds(self, kind: ProbeKind) -> float:
         """What the probe takes when it need not wait behind users."""

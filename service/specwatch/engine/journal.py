@@ -1,26 +1,7 @@
 """What an inspection tells whoever is following it."""
 
-from dataclasses import dataclass
-
-from specwatch.model.result import Need, ProbeKind
+from specwatch.model.result import Need, ProbeRecord
 from specwatch_probes.metrics.traffic import Window
-from specwatch_probes.prober import Cost
-
-
-@dataclass(frozen=True, slots=True)
-class ProbeRecord:
-    kind: ProbeKind
-    engine: str | None
-    cost: Cost
-    figures: dict[str, float]
-    transcript: list[str]
-    error: str | None
-    server_died: bool
-
-    @property
-    def lines(self) -> list[str]:
-        name = self.kind if self.engine is None else f"{self.kind}, engine {self.engine}"
-        return [f"{name}: {line}" for line in [*self.transcript, self.error] if line]
 
 
 class Journal:
@@ -37,6 +18,9 @@ class Journal:
 
     def judged(self) -> None:
         """The results may have changed."""
+
+    def quarantine_changed(self) -> None:
+        """Called before a probe is sent too, since vLLM may take this program down with it."""
 
     def probe_began(self, need: Need) -> None:
         """Called before anything is sent."""

@@ -3,30 +3,35 @@
 import asyncio
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 
-from specwatch.checks.accept_regression import wants_first_rounds
 from specwatch.checks.comparison import same_model, with_comparison
 from specwatch.checks.evidence import NO_LOG, Evidence
-from specwatch.engine.budget import Budget
-from specwatch.engine.inspector import Inspector
+from specwatch.checks.reasoning.following import wants_baseline_rounds
+from specwatch.checks.reasoning.track import Track
+from specwatch.engine.inspection import Inspection
 from specwatch.engine.journal import Journal
-from specwatch.engine.judging import judge_all
+from specwatch.engine.judging import Judge
 from specwatch.engine.reporting import build_report, describe_server
-from specwatch.engine.safety import reason_not_to_probe
+from specwatch.engine.safety import refusals
 from specwatch.model.report import Report
 from specwatch.model.report_file import load_report
 from specwatch.model.result import CheckId, Need
 from specwatch.model.settings import ServerSettings
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import InputError, ServerError
-from specwatch_probes.files import open_bytes, open_text
+from specwatch_probes.files import open_text
 from specwatch_probes.log.facts import LogFacts
 from specwatch_probes.metrics.saved import read_pages
 from specwatch_probes.metrics.traffic import TrafficMeter
 from specwatch_probes.prober import Cost
+
+# Each goes on a new connection, so that a balancer shows itself even when no probe is sent.
+LEAST_SCRAPES = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +44,21 @@ class Outcome:
 def inspect_files(
     settings: ServerSettings, metrics: Sequence[Path], selected: Collection[CheckId]
 ) -> Outcome:
-    evidence = Evidence(settings.thresholds, baseline=_baseline(settings), log=_read_log(settings.log))
+    baseline = _baseline(settings)
+    evidence = Evidence(settings.thresholds, baseline=baseline, log=_read_log(settings))
+    if baseline:
+        evidence.track = Track(baseline, settings.thresholds)
     _read_metrics(evidence, metrics)
     _refuse_other_model(evidence, settings)
-    evidence.no_probes = reason_not_to_probe(evidence, settings)
-    results, _ = judge_all(evidence, selected, {})
+    evidence.refusals = refusals(evidence, settings, ())
+    judge = Judge(selected)
+    judge.judge(evidence, settings.waivers, datetime.now(UTC).date(), None)
+    # A file does not say when it was true.
+    results = [
+        replace(each, measured_at=None, holds_until=None, since=None) for each in judge.results.values()
+    ]
     report = build_report(evidence, results, settings, Cost(), time.time())
-    return Outcome(with_comparison(report, evidence.baseline))
+    return Outcome(with_comparison(report, baseline, settings.thresholds))
 
 
 async def inspect_server(
@@ -58,61 +71,67 @@ async def inspect_server(
     wait_seconds: float = 0.0,
     for_baseline: bool = False,
 ) -> Outcome:
-    budget = Budget(settings.budgets, one_round_only=True)
-    inspector = Inspector(settings, client, budget, random, journal, selected)
-    inspector.evidence.baseline = _baseline(settings)
-    if settings.log and not wait_seconds:
-        inspector.evidence.log = _read_log(settings.log)
-    await _wait_for_server(inspector, wait_seconds)
-    evidence = inspector.evidence
-    if settings.log and wait_seconds:
+    inspection = Inspection(settings, client, once=True, journal=journal, random=random, selected=selected)
+    inspection.use_baseline(_baseline(settings))
+    if not wait_seconds:
+        inspection.use_log(_read_log(settings))
+    await _wait_for_server(inspection, wait_seconds)
+    if wait_seconds:
         # Only now does it hold the start that was waited for.
-        evidence.log = _read_log(settings.log)
-    if inspector.ready:
-        assert evidence.scrape
+        inspection.use_log(_read_log(settings))
+    evidence = inspection.evidence
+    if inspection.ready:
         _refuse_other_model(evidence, settings)
-        evidence.users.add(None, evidence.scrape.totals)
-        budget.begin_round(asyncio.get_running_loop().time())
-    while need := await inspector.settle():
-        await asyncio.sleep(need.not_before - evidence.now)
-    if for_baseline:
-        await _gather_rounds(inspector)
-    if inspector.evidence is not evidence:
-        inspector.unreachable = "vLLM restarted during the check, or several replicas share its URL"
-    inspector.judge()
-    report = build_report(inspector.evidence, inspector.results, settings, inspector.cost, time.time())
-    nothing_answered = inspector.probe_failure and not (evidence.attempts or evidence.grids)
-    failure = inspector.unreachable or (inspector.probe_failure if nothing_answered else None)
-    return Outcome(with_comparison(report, evidence.baseline), failure)
+        inspection.use_totals()
+        inspection.budget.begin_round(inspection.clock())
+        await inspection.settle()
+        if for_baseline:
+            await _gather_rounds(inspection)
+        failure = await _close(inspection, evidence)
+    else:
+        failure = inspection.unreachable
+    inspection.judge()
+    report = with_comparison(inspection.report(), evidence.baseline, settings.thresholds, evidence.track)
+    return Outcome(report, failure)
 
 
-async def _wait_for_server(inspector: Inspector, seconds: float) -> None:
-    clock = asyncio.get_running_loop().time
-    deadline = clock() + seconds
+async def _wait_for_server(inspection: Inspection, seconds: float) -> None:
+    deadline = inspection.clock() + seconds
     while True:
         try:
-            await inspector.look()
+            await inspection.open()
             return
         except ServerError:
-            if clock() >= deadline:
+            if inspection.clock() >= deadline:
                 return
         await asyncio.sleep(min(0.5, seconds))
 
 
-async def _gather_rounds(inspector: Inspector) -> None:
+async def _gather_rounds(inspection: Inspection) -> None:
     """A later run needs rounds of fixed prompts to compare with, even if no check asked for them now."""
-    evidence = inspector.evidence
+    evidence = inspection.evidence
     # The "before" of a broken server is only for showing what a fix won.
-    broken = any(result.state == "regressed" for result in inspector.results.values())
-    while wants_first_rounds(evidence) and not (broken and evidence.rounds):
-        inspector.judge()
-        if (
-            not inspector.ready
-            or evidence.refusal("fixed")
-            or not await inspector.probe(Need("fixed"), "verdict")
-        ):
+    broken = any(each.state == "regressed" and not each.waived for each in inspection.results.values())
+    while wants_baseline_rounds(evidence) and not (broken and evidence.rounds):
+        inspection.judge()
+        if not inspection.ready or evidence.refusal("fixed"):
             break
-    await inspector.settle()
+        await inspection.measure(Need("fixed", evidence.engines[0]), "verdict")
+    await inspection.settle()
+
+
+async def _close(inspection: Inspection, evidence: Evidence) -> str | None:
+    """Looks at what the server has become meanwhile. Returns why it gave nothing to judge, if so."""
+    with suppress(ServerError):
+        for _ in range(1 if inspection.cost.requests >= LEAST_SCRAPES else LEAST_SCRAPES):
+            await inspection.observer.scrape()
+    if inspection.evidence is not evidence:
+        inspection.unreachable = "vLLM restarted during the check, or several replicas share its URL"
+    failed = inspection.obstacles.standing(inspection.clock()).get(None)
+    log = inspection.settings.log
+    if log and log.is_file() and (failed or inspection.unreachable):
+        inspection.use_log(_read_log(inspection.settings))
+    return inspection.unreachable or (failed.summary if failed and not evidence.store.latest else None)
 
 
 def _baseline(settings: ServerSettings) -> Report | None:
@@ -126,16 +145,12 @@ def _refuse_other_model(evidence: Evidence, settings: ServerSettings) -> None:
         raise InputError("the baseline is of a different model: {} then, and {} now".format(*names))
 
 
-def _read_log(path: Path | None) -> LogFacts:
-    if path is None:
+def _read_log(settings: ServerSettings) -> LogFacts:
+    if settings.log is None:
         return NO_LOG
-    from specwatch_probes.log.reader import read_log
+    from specwatch_probes.log.reader import read_log_file
 
-    with open_bytes(path, "log") as stream:
-        facts = read_log(stream)
-    if not facts.recognised:
-        raise InputError(f"the log {path} holds no line of vLLM's")
-    return facts
+    return read_log_file(settings.log, settings.endpoint.redact if settings.endpoint else None)
 
 
 def _read_metrics(evidence: Evidence, paths: Sequence[Path]) -> None:

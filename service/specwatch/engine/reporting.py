@@ -1,40 +1,47 @@
 """Makes a report of the evidence and its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
-from statistics import geometric_mean, median
+from statistics import median
 
 from specwatch.checks.evidence import Evidence
+from specwatch.engine.probes.fixed import tokens_per_second
 from specwatch.layout.grid import tokens_lost
 from specwatch.model.report import PREDICTABLE, Measured, Probes, Report, Server
-from specwatch.model.result import CHECK_IDS, CheckId, Result
-from specwatch.model.settings import ServerSettings, Waiver
+from specwatch.model.result import Result
+from specwatch.model.settings import ServerSettings
 from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.prober import Cost
 from specwatch_probes.prompts.fixed import FixedRound
 from specwatch_probes.text import printable
 
-# A waived finding comes back when its severity has grown by more than its measurement wavers.
-WAIVER_SLACK = 1.15
-
 
 def build_report(
-    evidence: Evidence, results: Mapping[CheckId, Result], settings: ServerSettings, cost: Cost, now: float
+    evidence: Evidence, results: list[Result], settings: ServerSettings, cost: Cost, now: float
 ) -> Report:
     return Report(
         created=now,
         server=describe_server(evidence, settings),
         measured=_measured(evidence),
         cost=replace(cost, seconds=round(cost.seconds, 3)),
-        probes=Probes(
-            evidence.followed_text, evidence.reuses[-1] if evidence.reuses else None, evidence.rounds
-        ),
-        checks=[
-            _verdict(each, results[each], settings.waivers, now) for each in CHECK_IDS if each in results
-        ],
+        probes=Probes(evidence.followed_text, (evidence.reuses or [None])[-1], evidence.rounds),
+        checks=results,
     )
+
+
+def build_name(evidence: Evidence) -> str:
+    """The version, model and settings, as far as a new process shows them at once and always alike."""
+    model, cache, scrape = evidence.model, evidence.cache, evidence.scrape
+    assert scrape
+    settings = (
+        scrape.k,
+        len(scrape.engines),
+        cache.block_size,
+        cache.prefix_caching,
+        cache.prefix_match_unit,
+    )
+    return repr((evidence.served_version, model and (model.root, model.max_length), *settings))
 
 
 def describe_server(evidence: Evidence, settings: ServerSettings) -> Server:
@@ -52,27 +59,15 @@ def describe_server(evidence: Evidence, settings: ServerSettings) -> Server:
     )
 
 
-def _verdict(check_id: CheckId, result: Result, waivers: Sequence[Waiver], now: float) -> Result:
-    today = datetime.fromtimestamp(now, UTC).date()
-    covering = (
-        f"{waiver.reason} (until {waiver.until})"
-        for waiver in waivers
-        if waiver.check == check_id
-        and result.is_finding
-        and today <= waiver.until
-        and (result.severity or 0) <= waiver.severity * WAIVER_SLACK
-    )
-    return replace(result, id=check_id, waived=next(covering, None))
-
-
 def _measured(evidence: Evidence) -> Measured:
-    users = evidence.users.pooled
+    window_seconds, users = evidence.traffic
     if (logged := evidence.log.drafting) and (not evidence.scrape or evidence.scrape.v0):
         users = Counters(drafts=logged.drafts, accepted_by_position=logged.by_position)
     predictable, grid = _predictable(evidence), evidence.grid
     draftings = {PREDICTABLE: predictable, **_fixed_draftings(evidence.rounds)}
     alignment = grid.alignment if grid else None
     return Measured(
+        window_seconds=window_seconds,
         accept_length=evidence.accept_length,
         position_rates=users.position_rates,
         drafts=users.drafts or None,
@@ -88,6 +83,8 @@ def _measured(evidence: Evidence) -> Measured:
         scheduler_block_size=evidence.log.scheduler_block_size,
         hit_alignment=alignment,
         tokens_lost_per_request=tokens_lost(alignment, grid.drops_last_block) if grid and alignment else None,
+        kv_capacity_tokens=evidence.capacity_tokens,
+        speedup=evidence.speed.against(evidence.baseline) if evidence.speculates else None,
     )
 
 
@@ -95,7 +92,7 @@ def _predictable(evidence: Evidence) -> Drafting | None:
     """The best text of the worst engine."""
     of_engines = []
     for engine in evidence.engines:
-        runs = [run for attempt in evidence.attempts.get(("cold", engine), []) for run in attempt.runs]
+        runs = [run for attempt in evidence.measured("cold", engine) for run in attempt.runs]
         of_texts = (
             pooled(
                 [
@@ -118,6 +115,5 @@ def _fixed_draftings(rounds: Sequence[FixedRound]) -> dict[str, Drafting | None]
 
 
 def _tokens_per_second(rounds: Sequence[FixedRound]) -> float | None:
-    timed = ([run.seconds_per_token for run in each.values() if run.seconds_per_token] for each in rounds)
-    speeds = [1 / geometric_mean(seconds) for seconds in timed if seconds]
+    speeds = list(filter(None, map(tokens_per_second, rounds)))
     return median(speeds) if speeds else None

@@ -1,22 +1,42 @@
-"""When a server must get no probes, and whether one has killed it."""
+"""When a server must get no probes, or none of some kind."""
 
 import asyncio
+from collections.abc import Collection
 
 from specwatch.checks.crash import may_crash_on_partial_hit
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.score import Score
-from specwatch.model.result import ProbeKind, Result, skipped
+from specwatch.engine.probes import PROBES
+from specwatch.model.result import ProbeKind, Result, skipped, unknown
 from specwatch.model.settings import ServerSettings
 from specwatch_probes.client.protocol import Client
 
 
-def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result | None:
+def refusals(
+    evidence: Evidence, settings: ServerSettings, quarantined: Collection[ProbeKind]
+) -> dict[ProbeKind | None, Result]:
+    """As `Evidence.refusals`."""
+    if reason := _reason_not_to_probe(evidence, settings):
+        return {None: reason}
+    found: dict[ProbeKind | None, Result] = {}
+    for kind, probe in PROBES.items():
+        if kind in settings.probes_off:
+            found[kind] = skipped(f"The {kind} probe is off.")
+        elif kind in quarantined:
+            found[kind] = unknown(
+                f"vLLM died under the {kind} probe, so it stays off; `specwatch quarantine` lifts that."
+            )
+        elif unfit := probe.guard(evidence):
+            found[kind] = skipped(unfit)
+    return found
+
+
+def _reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result | None:
     if settings.endpoint is None or evidence.scrape is None:
         return skipped("Probes need the URL of a running server.")
     if not settings.probes:
         return skipped("Probes are off.")
     if not evidence.scrape.awake:
-        return skipped("The engine is asleep, and a request could crash it.")
+        return unknown("The engine is asleep, and a request could crash it.")
     if settings.risky:
         return None
     if may_crash_on_partial_hit(evidence):
@@ -29,32 +49,9 @@ def reason_not_to_probe(evidence: Evidence, settings: ServerSettings) -> Result 
     return None
 
 
-def unfit_probes(evidence: Evidence) -> dict[ProbeKind, Result]:
-    """Kinds of probe that would harm this server, or mislead about it."""
-    unfit: dict[ProbeKind, Result] = {}
-    # A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies.
-    if _drafter_is_failing(evidence):
-        unfit["long-context"] = skipped("The drafter is failing, and a long prompt can crash such a server.")
-    if evidence.scrape and len(evidence.engines) < len(evidence.scrape.engines):
-        unfit["grid"] = skipped("This version cannot pin a replay to the engine that has it cached.")
-    return unfit
-
-
-def _drafter_is_failing(evidence: Evidence) -> bool:
-    for engine in evidence.engines:
-        runs = [run for attempt in evidence.attempts.get(("cold", engine), ()) for run in attempt.runs]
-        scores = [Score(*run.drafting.trials()) for run in runs if run.drafting and run.outcome == "followed"]
-        if scores and all(
-            score.accepted < evidence.thresholds.healthy_score * score.trials for score in scores
-        ):
-            return True
-    return False
-
-
-async def has_died(client: Client) -> bool:
+async def seems_down(client: Client) -> bool:
     """After a request failed. The API server can outlive its engine by a moment."""
     for pause in (0.0, 0.5, 1.0):
         await asyncio.sleep(pause)
-        if not await client.is_healthy():
-            return True
-    return False
+        healthy = await client.is_healthy()
+    return not healthy

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import inf, nextafter
 
+from specwatch.checks.registry import CHECK_IDS
 from specwatch.history.changes import Course, Step, courses_of
 from specwatch.history.findings import Finding, Judgement, findings_since, read_judgements
 from specwatch.history.outages import Outage
@@ -12,7 +13,6 @@ from specwatch.history.period import Period, Start, read_period
 from specwatch.history.server_history import ServerHistory, StoredBaseline
 from specwatch.model.report import Measured, Report, Server
 from specwatch.model.report_file import parse_report
-from specwatch.model.result import CHECK_IDS
 from specwatch_probes.metrics.counters import Counters
 
 RECENT_WINDOWS = 10

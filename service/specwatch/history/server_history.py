@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal, NamedTuple
 
-from specwatch.engine.journal import ProbeRecord
 from specwatch.history.database import Database
 from specwatch.model.report import Report, Server
 from specwatch.model.report_file import parse_report
-from specwatch.model.result import ProbeKind, Result
+from specwatch.model.result import ProbeKind, ProbeRecord, Result
 from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
 
-StateKey = Literal["in_flight", "round_starts", "report", "last_started", "baseline_in_use"]
+StateKey = Literal["in_flight", "build", "track", "round_starts", "report", "last_started", "baseline_in_use"]
 Availability = Literal["up", "down", "asleep"]
 _QUARANTINE = "quarantine:"
 

@@ -2,9 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Literal
 
-from specwatch.model.result import CheckId, Result, State
+from specwatch.model.comparison import Comparison
+from specwatch.model.profile import Profile, Speedup
+from specwatch.model.result import CheckId, ProbeKind, Result, State
 from specwatch_probes.prober import Cost
 from specwatch_probes.prompts.fixed import FixedRound
 from specwatch_probes.prompts.predictable import Text
@@ -17,7 +18,12 @@ HEADLINES: dict[State, str] = {
     "regressed": "Regressed",
     "suspected": "Suspected",
     "unknown": "Could not decide",
-    "skipped": "Nothing could be checked",
+    "skipped": "Not tested",
+}
+# A server is healthy only if one of these checks has passed for each part that it has.
+PROOFS: dict[str, tuple[CheckId, ...]] = {
+    "drafter": ("accept-collapse",),
+    "cache": ("block-blowup", "cache-miss", "hit-rate-drop"),
 }
 
 
@@ -37,7 +43,8 @@ class Server:
 
 @dataclass(frozen=True, slots=True)
 class Measured:
-    # Users' traffic, pooled over the input.
+    # Users' traffic over this many recent seconds. None is all of the input, earlier runs' probes included.
+    window_seconds: float | None = None
     accept_length: float | None = None
     position_rates: list[float] | None = None
     drafts: int | None = None
@@ -51,6 +58,8 @@ class Measured:
     scheduler_block_size: int | None = None
     hit_alignment: int | None = None
     tokens_lost_per_request: int | None = None
+    kv_capacity_tokens: int | None = None
+    speedup: Speedup | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,21 +72,12 @@ class Probes:
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
-    name: str
-    before: float | None
-    after: float | None
-    # `not comparable` when it follows the traffic or the load, or one side lacks it.
-    change: Literal["better", "worse", "same", "not comparable"]
+class Advice:
+    """What could be won, though nothing is at fault."""
 
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    figures: list[Figure]
-    fixed: list[CheckId]
-    worse: list[CheckId]
-    tokens_won_per_request: int | None
-    tokens_won_per_step: float | None
+    id: str
+    summary: str
+    remedy: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,8 +89,11 @@ class Report:
     measured: Measured
     cost: Cost = field(default_factory=Cost)
     comparison: Comparison | None = None
+    profile: Profile | None = None
+    advice: list[Advice] = field(default_factory=list)
+    # The probes that stay off because vLLM died under them.
+    quarantined: list[ProbeKind] = field(default_factory=list)
     probes: Probes = field(default_factory=Probes)
-    # Last, so that a file which has them has lost nothing.
     checks: list[Result]
 
     def to_json(self, indent: int | None = 2) -> str:
@@ -98,7 +101,36 @@ class Report:
 
     @property
     def state(self) -> State:
-        """The worst of the checks, leaving out those that are waived."""
-        states = {"ok" if verdict.waived else verdict.state for verdict in self.checks}
+        """The worst of the checks that are not waived. `skipped` when nothing is wrong, nor proved right."""
+        states = {"ok" if result.waived else result.state for result in self.checks}
         worst_first: tuple[State, ...] = ("regressed", "suspected", "unknown", "ok")
-        return next((state for state in worst_first if state in states), "skipped")
+        found = [state for state in worst_first if state in states]
+        return "skipped" if not found or (found[0] == "ok" and self.untested) else found[0]
+
+    @property
+    def untested(self) -> list[str]:
+        """The parts that were asked about, and have no proof."""
+        lacks = {"drafter": self.server.speculates is False, "cache": self.server.prefix_caching is False}
+        proved = {result.id: result.state == "ok" or bool(result.waived) for result in self.checks}
+        asked = {part: [proved[each] for each in checks if each in proved] for part, checks in PROOFS.items()}
+        return [part for part, proofs in asked.items() if proofs and not (any(proofs) or lacks[part])]
+
+    @property
+    def headline(self) -> str:
+        """Without its last full stop."""
+        state = self.state
+        if state == "ok":
+            waived = any(result.waived for result in self.checks)
+            return "Nothing found but what is waived" if waived else HEADLINES[state]
+        if state != "skipped":
+            named = (result.id for result in self.checks if result.state == state and not result.waived)
+            return f"{HEADLINES[state]}: {', '.join(named)}"
+        if not (parts := self.untested):
+            return "Nothing could be checked"
+        no_crash = any(result.id == "crash" and result.state == "ok" for result in self.checks)
+        verb = "were" if len(parts) > 1 else "was"
+        return "No crash in the log. " * no_crash + f"The {' and the '.join(parts)} {verb} not tested"
+
+    @property
+    def exit_status(self) -> int:
+        return {"ok": 0, "regressed": 1}.get(self.state, 2)

@@ -29,10 +29,7 @@ def save_report(report: Report, path: Path) -> None:
 
 
 def load_report(path: Path) -> Report:
-    text = read_text(path, "baseline").strip()
-    # The last line of a saved report is its closing brace alone.
-    lost_last_line = text.startswith("{") and text.endswith("]")
-    return parse_report(text + "}" * lost_last_line, f"the baseline {path}")
+    return parse_report(read_text(path, "baseline"), f"the baseline {path}")
 
 
 def parse_report(text: str, source: str) -> Report:

@@ -3,32 +3,21 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from specwatch_probes.prompts.predictable import Condition, Text
+from specwatch_probes.prober import Cost
+from specwatch_probes.prompts.predictable import Text
 
+# The keys of `checks.registry.CHECKS`, and of `engine.probes.PROBES`.
 CheckId = str
-CHECK_IDS = (
-    "accept-collapse",
-    "accept-conditional",
-    "accept-regression",
-    "output-corruption",
-    "slowdown",
-    "block-blowup",
-    "cache-miss",
-    "hit-rate-drop",
-    "crash",
-)
+ProbeKind = str
 
 State = Literal["ok", "regressed", "suspected", "unknown", "skipped"]
 STATES: tuple[State, ...] = get_args(State)
 FINDINGS: tuple[State, ...] = ("regressed", "suspected")
 
-ProbeKind = Literal[Condition, "grid", "reuse", "canary", "keep-cached", "fixed", "partial-hit"]
-PROBE_KINDS: tuple[ProbeKind, ...] = get_args(ProbeKind)
-
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    # A check leaves this out, and the engine fills it in, as it does all that follows `severity`.
+    # A check leaves this out, and the engine fills it in, as it does all that follows `faults`.
     id: str = field(default="", kw_only=True)
     state: State
     summary: str
@@ -41,13 +30,17 @@ class Result:
     kind: str | None = None
     # Larger is worse, in a unit of the check's own.
     severity: float | None = None
-    # The waiver's reason and end, while one covers this finding.
+    # What waivers must name, one each, where that is more than `kind`.
+    faults: tuple[str, ...] = ()
+    # The waivers' reasons and ends, while they cover this finding.
     waived: str | None = None
-    # Unix times: of the oldest measurement that it rests on, and from when a finding has stood.
+    # Otherwise the waivers to paste, and why one that names it does not apply.
+    waiver: str | None = None
+    waiver_lapsed: str | None = None
+    # Unix times: of the oldest measurement that it rests on, when that stops holding, and a finding's start.
     measured_at: float | None = None
+    holds_until: float | None = None
     since: float | None = None
-    # A probe only has to wait, so an earlier verdict may stand meanwhile.
-    deferred: bool = False
 
     @property
     def is_finding(self) -> bool:
@@ -56,15 +49,40 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Need:
+    """A probe that should go."""
+
     probe: ProbeKind
     engine: str | None = None
+    # None lets the probe choose.
     text: Text | None = None
     not_before: float = 0.0
     # Its measurement replaces the earlier ones of its kind, and does not add to them.
     afresh: bool = False
-    # Its requests may go together, if users' requests share their steps in any case.
-    may_batch: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeRecord:
+    """A probe that went."""
+
+    kind: ProbeKind
+    engine: str | None
+    cost: Cost
+    # What it measured, by the name that history keeps it under.
+    figures: dict[str, float]
+    transcript: list[str]
+    error: str | None
+
+    @property
+    def lines(self) -> list[str]:
+        name = self.kind if self.engine is None else f"{self.kind}, engine {self.engine}"
+        return [f"{name}: {line}" for line in [*self.transcript, self.error] if line]
 
 
 def skipped(reason: str) -> Result:
+    """The question was not put."""
     return Result("skipped", reason)
+
+
+def unknown(reason: str) -> Result:
+    """The question was put, and could not be decided."""
+    return Result("unknown", reason)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
+from specwatch.engine.probes import PROBES
 from specwatch.history.figures import describe
 from specwatch.history.period import Period, Sample, pooled, stretches
 from specwatch.render.charts import Point
-from specwatch.serve.schedule import ROUTINES
 
 # Users' traffic is saved once a minute.
 USERS_INTERVAL_SECONDS = 60
@@ -22,7 +22,7 @@ def usual_interval(period: Period, figure: str) -> float:
     if probe is None:
         return USERS_INTERVAL_SECONDS
     # A slow server is probed less often than the schedule's shortest interval, and a doubted one more often.
-    shortest = ROUTINES[probe].shortest_interval
+    shortest = PROBES[probe].every
     waits = [b[0] - a[0] for _, samples in period.unbroken(figure) for a, b in pairwise(samples)]
     routine = [wait for wait in waits if wait >= shortest]
     return median(routine) if len(routine) >= OVERDUE else shortest

@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 import click
 
-from specwatch.model.report import HEADLINES, PREDICTABLE, Comparison, Figure, Measured, Report
+from specwatch.model.comparison import Comparison, Figure
+from specwatch.model.report import PREDICTABLE, Measured, Report
 from specwatch.model.result import Result, State
 from specwatch_probes.text import printable
 
@@ -117,6 +118,7 @@ def _figure_line(figure: Figure, width: int) -> str:
         "better": click.style(f"{moved} better", fg="green"),
         "worse": click.style(f"{moved} worse", fg="red"),
         "same": "no difference",
+        "too noisy": f"{moved}, too noisy to say",
         "not comparable": click.style(moved and f"{moved}, under other traffic", dim=True),
     }[figure.change]
     return f"  {printable(figure.name):<{width}}{shown(figure.before):>9}{shown(figure.after):>9}   {change}"
@@ -134,18 +136,22 @@ def _check_line(verdict: Result) -> list[str]:
 
 def _finding(verdict: Result) -> list[str]:
     title = f"{verdict.state.upper()}  {verdict.id}"
-    lines = [click.style(title, fg=_COLOURS[verdict.state], bold=True) + f"  (severity {verdict.severity:g})"]
+    lines = [click.style(title, fg=_COLOURS[verdict.state], bold=True)]
     parts = {
         "Found": verdict.summary,
         "Cost": verdict.cost,
         "Cause": verdict.cause,
         "Remedy": verdict.remedy,
         "Waived": verdict.waived,
+        "Waiver": verdict.waiver_lapsed,
     }
     for label, text in parts.items():
         lines += _wrapped(click.style(f"  {label:<8}", bold=True), text) if text else []
     for frame in verdict.evidence.get("frames", ()):
         lines += _wrapped("  at      ", frame, dim=True)
+    if verdict.waiver:
+        pasted = ["To accept it, add under `waivers:` in the config:", *verdict.waiver.splitlines()]
+        lines += [click.style(f"  {printable(line)}", dim=True) for line in pasted]
     return lines
 
 
@@ -161,18 +167,11 @@ def _wrapped(head: str, text: str, *, dim: bool = False) -> list[str]:
 
 def _closing(report: Report) -> list[str]:
     state, cost = report.state, report.cost
-    headline = HEADLINES[state]
-    if state == "ok" and any(verdict.waived for verdict in report.checks):
-        headline = "Nothing found but what is waived"
-    elif state not in ("ok", "skipped"):
-        headline += ": " + ", ".join(
-            each.id for each in report.checks if each.state == state and not each.waived
-        )
     spent = (
         f"  Probes took {cost.requests} requests, {cost.computed_prompt_tokens:,} prompt and "
         f"{cost.output_tokens:,} output tokens, {cost.seconds:.1f} s."
     )
     return [
-        click.style(f"{headline}.", fg=_COLOURS[state], bold=True)
+        click.style(f"{report.headline}.", fg=_COLOURS[state], bold=True)
         + (click.style(spent, dim=True) if cost.requests else "")
     ]

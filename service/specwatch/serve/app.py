@@ -7,7 +7,6 @@ from fastapi import FastAPI, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from specwatch.checks.comparison import with_comparison
 from specwatch.render.rendering import PAGE_POLICY
 from specwatch.serve.exporter import Exporter
 from specwatch.serve.fleet import Fleet
@@ -60,9 +59,9 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
             "servers": [
                 {
                     "name": name,
-                    "up": monitor.inspector.unreachable is None,
+                    "up": monitor.inspection.unreachable is None,
                     "state": monitor.report.state,
-                    "report": asdict(with_comparison(monitor.report, monitor.inspector.evidence.baseline)),
+                    "report": asdict(monitor.compared_report),
                 }
                 for name, monitor in fleet.monitors.items()
             ],
@@ -71,9 +70,9 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
     @app.get("/api/baseline")
     async def baseline(server: str | None = None) -> Response:
         monitor = named(server)
-        if monitor is None or monitor.memory.baseline is None:
+        if monitor is None or monitor.baselines.in_use is None:
             return PlainTextResponse("There is no such server, or it has no baseline yet.\n", 404)
-        return Response(monitor.memory.baseline.report.to_json(), media_type="application/json")
+        return Response(monitor.baselines.in_use.report.to_json(), media_type="application/json")
 
     # Neither depends on vLLM: a sidecar starts before it, and must not take its pod out of service.
     @app.get("/-/healthy", response_class=PlainTextResponse)

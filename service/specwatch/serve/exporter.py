@@ -81,12 +81,12 @@ class Exporter(Collector):
 
 
 def _server(monitor: Monitor) -> Iterator[_Sample]:
-    inspector, server = monitor.inspector, monitor.report.server
-    yield "up", {}, inspector.unreachable is None
-    if inspector.evidence.scrape:
+    inspection, server = monitor.inspection, monitor.report.server
+    yield "up", {}, inspection.unreachable is None
+    if inspection.evidence.scrape:
         yield "server_info", {"model": server.model or "", "vllm_version": server.version or ""}, 1
-        yield "server_start_timestamp_seconds", {}, inspector.evidence.scrape.started
-    yield "server_restarts_total", {}, inspector.observer.meter.restarts
+        yield "server_start_timestamp_seconds", {}, inspection.evidence.scrape.started
+    yield "server_restarts_total", {}, inspection.observer.meter.restarts
     yield "last_scrape_timestamp_seconds", {}, monitor.last_scrape_at
     yield "last_probe_timestamp_seconds", {}, monitor.recorder.last_probe_at
 
@@ -112,12 +112,12 @@ def _users(monitor: Monitor) -> Iterator[_Sample]:
 
 
 def _measurements(monitor: Monitor) -> Iterator[_Sample]:
-    if baseline := monitor.memory.baseline:
+    if baseline := monitor.baselines.in_use:
         yield "baseline_self_made", {}, baseline.self_made
         for probe, length in baseline.report.measured.probe_accept_length.items():
             yield "baseline_accept_length", {"probe": probe}, length
     # What was measured on a server that has since gone away says nothing about now.
-    if monitor.inspector.unreachable:
+    if monitor.inspection.unreachable:
         return
     measured = monitor.report.measured
     yield "draft_length_tokens", {}, monitor.report.server.k

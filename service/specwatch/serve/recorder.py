@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from specwatch.checks.registry import CHECKS
-from specwatch.engine.journal import ProbeRecord
+from specwatch.engine.probes import PROBE_KINDS
 from specwatch.history.server_history import Availability, ServerHistory
 from specwatch.model.report import Probes, Report
-from specwatch.model.result import PROBE_KINDS, CheckId, ProbeKind, Result
+from specwatch.model.result import CheckId, ProbeKind, ProbeRecord, Result
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.traffic import Window
 from specwatch_probes.prober import Cost
@@ -47,13 +46,14 @@ class Recorder:
         self,
         history: ServerHistory,
         wall_clock: Callable[[], float],
-        current_report: Callable[[], Report] | None = None,
+        current_report: Callable[[], Report],
+        grounds: Callable[[CheckId], list[ProbeKind]],
     ) -> None:
         self.history = history
         self.probes: dict[ProbeKind, ProbeTotals] = {kind: ProbeTotals() for kind in PROBE_KINDS}
         self.last_probe_at: float | None = None
         self._wall_clock = wall_clock
-        self._current_report = current_report
+        self._current_report, self._grounds = current_report, grounds
         self._saved_users = Counters()
         self._unsaved_users = Counters()
         self._span: _Span | None = None
@@ -70,12 +70,10 @@ class Recorder:
         """Since when vLLM has been up, down or asleep. None before the first scrape."""
         return self._span
 
-    def traffic(self, window: Window, scrape_seconds: float | None = None) -> None:
+    def traffic(self, window: Window) -> None:
         self._traffic_at = self._wall_clock()
         for counters in window.values():
             self._unsaved_users = self._unsaved_users.plus(counters)
-        if scrape_seconds:
-            self.scraped("up", None, scrape_seconds)
 
     def scraped(self, state: Availability, reason: str | None, scrape_seconds: float) -> None:
         """Called after every attempt to read vLLM, whether or not it answered."""
@@ -89,8 +87,7 @@ class Recorder:
             self.history.commit()
         elif now - self._saved_at >= max(SCRAPES_PER_WINDOW * scrape_seconds, SHORTEST_WINDOW_SECONDS):
             self._save_window()
-            if self._current_report:
-                self._save_report(self._current_report(), changed=False)
+            self._save_report(self._current_report(), changed=False)
 
     def process_ended(self) -> None:
         """The traffic and the probes that follow are another process's."""
@@ -102,8 +99,6 @@ class Recorder:
     def close(self) -> None:
         self._save_window()
 
-    save_window = close
-
     def _save_window(self) -> None:
         self._saved_at = self._wall_clock()
         if any(self._unsaved_users[:-1]):
@@ -111,11 +106,6 @@ class Recorder:
             self._saved_users, self._unsaved_users = self.users, Counters()
         if self._span:
             self.history.extend_span(self._span.began, self._scraped_at)
-        self.history.commit()
-
-    def probe_began(self, kind: ProbeKind, server_started: float | None) -> None:
-        # If vLLM takes this process down with it, the next one must know what was in flight.
-        self.history.remember("in_flight", {"kind": kind, "started": server_started})
         self.history.commit()
 
     def probe_ended(self, record: ProbeRecord) -> None:
@@ -126,16 +116,12 @@ class Recorder:
         totals.latest.append(record)
         if record.error is None:
             self.last_probe_at = now
-        if record.server_died:
-            log.error("%s died under the %s probe, which now stays off", self.history.server, record.kind)
-            self.history.quarantine(now, record.kind)
         self.history.add_probe(now, record)
-        self.history.remember("in_flight", None)
         self.history.commit()
 
     def transcript(self, check_id: CheckId) -> list[str]:
         """The latest requests behind a check's verdict."""
-        records = (record for kind in CHECKS[check_id].probes for record in self.probes[kind].latest)
+        records = (record for kind in self._grounds(check_id) for record in self.probes[kind].latest)
         return [line for record in records for line in record.lines]
 
     def verdicts(self, report: Report) -> None:

@@ -80,9 +80,9 @@ class StatusPage:
             "server.html",
             problems,
             server=_view(monitor),
-            baseline=monitor.memory.baseline,
+            baseline=monitor.baselines.in_use,
             findings=_standing(monitor, past, now),
-            charts=draw_panels(period, now, _measured(monitor), monitor.memory.baseline, past),
+            charts=draw_panels(period, now, _measured(monitor), monitor.baselines.in_use, past),
             events=Table(*wording.EVENTS, events[::-1][:MOST_EVENTS], surplus),
             periods=PERIODS,
             period=period_name,
@@ -122,18 +122,18 @@ def _standing(monitor: Monitor, past: Sequence[Finding], now: float) -> list[Fin
 def _view(monitor: Monitor) -> ServerView:
     report, (since, availability) = monitor.report, monitor.recorder.availability or (0.0, "up")
     outage = None if availability == "up" else availability
-    told = outage and f"Since {wording.moment(since)} UTC. {monitor.inspector.unreachable or ''}"
+    told = outage and f"Since {wording.moment(since)} UTC. {monitor.inspection.unreachable or ''}"
     state, headline = wording.verdict(report, outage)
     return ServerView(monitor.settings.name, report, state, headline, told, _tiles(monitor))
 
 
 def _measured(monitor: Monitor) -> Measured:
     # What was measured on a server that has since gone away says nothing about now.
-    return Measured() if monitor.inspector.unreachable else monitor.report.measured
+    return Measured() if monitor.inspection.unreachable else monitor.report.measured
 
 
 def _tiles(monitor: Monitor) -> list[Tile]:
-    now, baseline = _measured(monitor), monitor.memory.baseline
+    now, baseline = _measured(monitor), monitor.baselines.in_use
     before = baseline.report.measured if baseline else Measured()
     origin = "self-made baseline" if baseline and baseline.self_made else "baseline"
 

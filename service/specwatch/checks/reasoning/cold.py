@@ -53,7 +53,8 @@ def cold_trials(evidence: Evidence, engine: str | None) -> list[Trial] | Need:
 
 def any_followed_text(evidence: Evidence, engine: str | None) -> Text | Need | None:
     """For checks that need a sound reply, whatever the drafter does."""
-    for attempt in reversed(evidence.attempts.get(("cold", engine), [])):
+    attempts: list[Attempt] = evidence.measured("cold", engine)
+    for attempt in reversed(attempts):
         if _followed(attempt):
             return attempt.runs[0].text
     forms = (followed_form(evidence, engine, pattern) for pattern in _patterns_in_order(evidence))
@@ -81,9 +82,7 @@ def known_text(evidence: Evidence) -> Text | None:
 
 
 def attempts_of(evidence: Evidence, engine: str | None, text: Text) -> list[Attempt]:
-    return [
-        attempt for attempt in evidence.attempts.get(("cold", engine), []) if attempt.text.form == text.form
-    ]
+    return [attempt for attempt in evidence.measured("cold", engine) if attempt.text.form == text.form]
 
 
 def _patterns_in_order(evidence: Evidence) -> list[PatternName]:

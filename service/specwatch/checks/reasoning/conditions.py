@@ -27,9 +27,10 @@ def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], 
     """`wants_more` gets a condition's runs and the number of attempts behind them."""
     engine = evidence.engines[0]
     found = Survey()
-    aged: tuple[Condition, ...] = ("long-lived",) if ("long-lived", engine) in evidence.attempts else ()
+    # Only `serve` lives long enough to send it.
+    aged: tuple[Condition, ...] = ("long-lived",) if evidence.measured("long-lived", engine) else ()
     for condition in CONDITIONS + aged:
-        attempts = evidence.attempts.get((condition, engine), [])
+        attempts = evidence.measured(condition, engine)
         runs = [run for attempt in attempts for run in attempt.runs if not run.bad_when_cold]
         if not attempts or (attempts[-1].runs and wants_more(runs, len(attempts))):
             obstacle = evidence.refusal(condition) or _obstacle(evidence, condition, engine)
@@ -38,7 +39,8 @@ def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], 
             if obstacle is None:
                 return Need(condition, engine, text)
             found.untested[condition] = obstacle.summary
-            if obstacle.state == "unknown":
+            # A long prompt never goes while users queue, so a server that is never idle cannot be asked.
+            if obstacle.state == "unknown" and not obstacle.evidence.get("always_queueing"):
                 found.obstacles[condition] = obstacle
         if runs:
             found.runs[condition] = runs
@@ -52,9 +54,17 @@ def survey(evidence: Evidence, text: Text, wants_more: Callable[[list[TextRun], 
 def control_after(evidence: Evidence, at: float, text: Text) -> Need | None:
     """A fault that began between the cold run and a condition's must not be blamed on the condition."""
     engine = evidence.engines[0]
-    if evidence.attempts[("cold", engine)][-1].at > at or evidence.refusal("cold"):
+    if any(each.at > at for each in evidence.measured("cold", engine)) or evidence.refusal("cold"):
         return None
     return Need("cold", engine, text, afresh=True)
+
+
+def drafts_nothing(evidence: Evidence) -> Result | None:
+    """A server can be set to stop speculating under load."""
+    users = evidence.traffic[1]
+    if users.generated > users.requests > 0 and users.drafts * 100 < users.generated:
+        return Result("skipped", "The server drafts nothing under this load.")
+    return None
 
 
 def mostly_digressed(runs: list[TextRun]) -> bool:

@@ -17,6 +17,11 @@ def missing_grid(evidence: Evidence) -> Result | Need | None:
     return None
 
 
+def cannot_be_probed(refusal: Result) -> bool:
+    """Then users' own hits are all the proof that there can be."""
+    return refusal.state == "skipped" or bool(refusal.evidence.get("always_queueing"))
+
+
 def replay_was_faster(grid: Grid) -> bool:
     """On Ascend the counter can stay 0 while caching works, and only the first token's time shows it."""
     if grid.cold_seconds is None or grid.replay_seconds is None:

@@ -9,12 +9,13 @@ from typing import Any
 
 import click
 
+from specwatch.checks.registry import CHECK_IDS
 from specwatch.cli.options import FILE, ServerOptions, server_options
 from specwatch.cli.progress import Progress
 from specwatch.engine.one_shot import Outcome, inspect_files, inspect_server
 from specwatch.model.report import Report
 from specwatch.model.report_file import save_report
-from specwatch.model.result import CHECK_IDS, CheckId
+from specwatch.model.result import CheckId
 from specwatch.model.settings import ServerSettings
 from specwatch.render.terminal import render_report
 from specwatch_probes.errors import InputError, ServerError
@@ -118,7 +119,5 @@ async def _inspect(
 
 
 def _exit_status(report: Report, only: Collection[CheckId]) -> int:
-    if report.state == "regressed":
-        return 1
-    unanswered = any(verdict.id in only and verdict.state == "skipped" for verdict in report.checks)
-    return 0 if report.state == "ok" and not unanswered else 2
+    unanswered = any(result.id in only and result.state == "skipped" for result in report.checks)
+    return report.exit_status or (2 if unanswered else 0)

@@ -65,7 +65,7 @@ async def _demo(database: Database, host: str, port: int, hold: float, *, once: 
 
 
 async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bool) -> None:
-    clock, inspector = asyncio.get_running_loop().time, monitor.inspector
+    clock, inspection = asyncio.get_running_loop().time, monitor.inspection
     for restarts, scene in enumerate(STORY if once else cycle(STORY)):
         click.secho(f"\n── {scene.title} (simulated) ──\n", bold=True, fg="cyan")
         if restarts:
@@ -74,7 +74,7 @@ async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bo
         # The story is told only what the sidecar found, and waits until it has no check left undecided.
         while True:
             await asyncio.sleep(0.1)
-            if inspector.observer.meter.restarts < restarts or not inspector.ready:
+            if inspection.observer.meter.restarts < restarts or not inspection.ready:
                 continue
             if monitor.report.state == "regressed":
                 found_after = found_after or clock() - began
@@ -85,5 +85,5 @@ async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bo
             click.secho(f"Found {found_after:.1f} s after the restart.", bold=True)
         held_until = clock() + hold
         # The later scenes are shown against the baseline that the healthy one sets.
-        while clock() < held_until or (hold and not monitor.memory.baseline):
+        while clock() < held_until or (hold and not monitor.baselines.in_use):
             await asyncio.sleep(0.1)

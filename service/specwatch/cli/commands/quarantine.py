@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from specwatch.cli.options import data_dir_option, server_name_option
+from specwatch.engine.probes import PROBE_KINDS
 from specwatch.history.database import Database
 from specwatch.history.server_history import stored_servers
-from specwatch.model.result import PROBE_KINDS, ProbeKind
+from specwatch.model.result import ProbeKind
 from specwatch_probes.text import printable
 
 
