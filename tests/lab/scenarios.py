@@ -13,9 +13,10 @@ _SPECULATION = "--speculative-config="
 
 # What `LabServer.set_fault` can switch on while a scenario with SWITCHES runs.
 SWITCHES = "switchable_draft_faults"
+GRAMMAR_SWITCHES = "switchable_grammar_faults"
 DRAFT_FAULTS = (
     *("dead", "draft-warm", "draft-batched", "draft-long", "draft-late", "draft-weak"),
-    *("hang", "raise", "kill"),
+    *("grammar-mask", "grammar-drafts", "hang", "raise", "kill"),
 )
 
 # What each needs in order to speculate on a CPU.
@@ -52,7 +53,7 @@ class Scenario:
     def on(self, release, *flags):
         """The same on an older release, whose KV cache is sized by the environment."""
         arguments = [each for each in self.arguments if not each.startswith("--kv-cache-memory-bytes")]
-        changes = [each for each in self.changes if each not in ("mend_sampling", SWITCHES)]
+        changes = [each for each in self.changes if each not in ("mend_sampling", SWITCHES, GRAMMAR_SWITCHES)]
         if any(argument.startswith(_SPECULATION) for argument in arguments):
             changes += OLDER_RELEASES[release]
         return Scenario((*arguments, *flags), tuple(changes), release)
@@ -64,7 +65,7 @@ def speculation(**config):
 
 def with_trained_head(method, *changes, flags=()):
     config = speculation(method=method, model=f"models/smol-{method}", num_speculative_tokens=4)
-    return Scenario((SMALL, *TEXT, *flags, config), ("mend_sampling", SWITCHES, *changes))
+    return Scenario((SMALL, *TEXT, *flags, config), ("mend_sampling", SWITCHES, GRAMMAR_SWITCHES, *changes))
 
 
 def with_dummy_drafter(target, drafter, *changes, method="draft_model"):

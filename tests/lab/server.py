@@ -19,6 +19,7 @@ from pathlib import Path
 import httpx
 
 from tests.lab.scenarios import DRAFT_FAULTS, SCENARIOS, SWITCHES
+from tests.support.contract import samples, total
 
 HERE = Path(__file__).resolve().parent
 START_SECONDS = 300
@@ -139,6 +140,10 @@ class LabServer:
         except httpx.TransportError:
             return False
 
+    def requests_answered(self):
+        page = httpx.get(f"{self.url}/metrics", timeout=10, trust_env=False, verify=False).text
+        return total(samples(page), "request_success_total")
+
     def comes_up(self):
         """Waits until the server answers or has died."""
         deadline = time.monotonic() + START_SECONDS
@@ -152,6 +157,11 @@ class LabServer:
 
     def wait(self):
         return self._process.wait()
+
+    def shut_down(self):
+        """As a service manager does."""
+        self._process.terminate()
+        self._process.wait(START_SECONDS)
 
     def stop(self):
         # It holds nothing worth a graceful exit, which takes seconds and ends the log in tracebacks.
@@ -179,13 +189,13 @@ class Lab:
         ):
             server.set_fault(None)
             return server
-        server = self._launch(scenario, flags, port, k)
-        if not server.comes_up():
-            self.stop()
-            raise LabError(
-                f"{scenario} died at start-up. {server.log} ends:\n{server.log.read_text()[-3000:]}"
-            )
-        return server
+        return self._up(self._launch(scenario, flags, port, k))
+
+    def restart(self):
+        """A graceful stop, and the same server again on its port and its log."""
+        old = self._server
+        old.shut_down()
+        return self._up(self._launch(old.scenario, old.flags, old.port, old.k, old.log))
 
     def crash(self, scenario):
         """The log of a scenario that dies at start-up."""
@@ -201,9 +211,16 @@ class Lab:
             self._server.stop()
             self._server = None
 
-    def _launch(self, scenario, flags, port, k=None):
+    def _up(self, server):
+        if not server.comes_up():
+            self.stop()
+            ending = server.log.read_text()[-3000:]
+            raise LabError(f"{server.scenario} died at start-up. {server.log} ends:\n{ending}")
+        return server
+
+    def _launch(self, scenario, flags, port, k=None, log=None):
         self.stop()
-        log = Path(tempfile.mkdtemp(dir=self._log_folder)) / "vllm.log"
+        log = log or Path(tempfile.mkdtemp(dir=self._log_folder)) / "vllm.log"
         self._server = LabServer(scenario, flags, port, log, k)
         return self._server
 

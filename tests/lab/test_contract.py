@@ -8,12 +8,14 @@ from tests.support.contract import HybridContract, SpeculatingTextContract
 pytestmark = pytest.mark.lab
 
 
+@pytest.mark.scenario("dflash", *EXACT_FLAGS)
 class TestSpeculatingText(SpeculatingTextContract):
     @pytest.fixture
     def server_url(self, lab):
-        return lab.start("draft", *EXACT_FLAGS).url
+        return lab.start("dflash", *EXACT_FLAGS).url
 
 
+@pytest.mark.scenario("hybrid-lcm")
 class TestHybrid(HybridContract):
     @pytest.fixture
     def server_url(self, lab):

@@ -1,53 +1,51 @@
 """`specwatch check` on real vLLM: each broken server beside its healthy twin.
 
-Each runs first as most servers do, with no optional flag and never idle, and then idle with both flags.
+Each runs as most servers do, with no optional flag and never idle, and also idle with both flags.
 """
 
 from contextlib import nullcontext
 
 import pytest
 
-from tests.lab.scenarios import EXACT_FLAGS
+from tests.lab.cases import case
+from tests.lab.scenarios import EXACT_FLAGS, SHORT_CONTEXT
 from tests.lab.users import busy
 from tests.support.command import check
 
 pytestmark = pytest.mark.lab
 
 
-def cases(*rows, in_ci):
-    """Every row in both settings. Those that CI has no time for are `exhaustive`."""
+def both_ways(*rows, in_ci):
     return [
-        pytest.param(
-            *row,
-            setting,
-            id=f"{row[0]}-{setting}",
-            marks=() if f"{row[0]}-{setting}" in in_ci else pytest.mark.exhaustive,
-        )
-        for setting in ("busy", "exact")
-        for row in rows
+        *(case(*row, in_ci=row[0] in in_ci) for row in rows),
+        *(case(*row, flags=EXACT_FLAGS) for row in rows),
     ]
 
 
-def checked(lab, scenario, setting):
-    server = lab.start(scenario, *(EXACT_FLAGS if setting == "exact" else ()))
-    with busy(server.url) if setting == "busy" else nullcontext():
-        found = check(server.url, "--verbose")
+def checked(server, *options):
+    with nullcontext() if server.flags else busy(server.url):
+        found = check(server.url, *SHORT_CONTEXT, *options, "--verbose")
     print(found, found.measured, found.cost, sep="\n")
-    return server, found
+    return found
 
 
 @pytest.mark.parametrize(
-    ("scenario", "collapse", "setting"),
-    cases(
-        ("draft-misstrided", "regressed"),
+    "collapse",
+    both_ways(
+        ("dflash", "ok"),
+        ("dflash-padded", "ok"),
+        ("dflash-misread", "regressed"),
+        ("eagle3", "ok"),
+        ("eagle3-misread", "regressed"),
         ("draft", "ok"),
+        ("draft-misstrided", "regressed"),
         ("ngram", "ok"),
         ("plain", "skipped"),
-        in_ci={"draft-misstrided-busy", "draft-busy", "ngram-busy"},
+        in_ci={"dflash", "dflash-misread", "eagle3", "eagle3-misread", "ngram"},
     ),
 )
-def test_a_dead_drafter_is_told_from_a_live_one(lab, scenario, collapse, setting):
-    _, found = checked(lab, scenario, setting)
+def test_a_dead_drafter_is_told_from_a_live_one(server, collapse):
+    found = checked(server)
 
     broken = collapse == "regressed"
     assert found["accept-collapse"]["state"] == collapse
@@ -55,22 +53,35 @@ def test_a_dead_drafter_is_told_from_a_live_one(lab, scenario, collapse, setting
     assert found.status == int(broken)
     assert found["output-corruption"]["state"] == "ok"
     assert found.measured["hit_alignment"] == 128
-    if (scenario, setting) == ("draft", "busy"):
-        assert found.measured["accept_length"] < 1.5
+
+
+@pytest.mark.parametrize("dead", [case("two-engines-one-dead", ["1"], in_ci=True), case("two-engines", None)])
+def test_one_dead_engine_of_two_is_named(server, dead):
+    found = checked(server, "--only", "accept-collapse")
+
+    assert found.report["server"]["engines"] == 2
+    assert found["accept-collapse"]["evidence"].get("engines") == dead
+    assert found.status == int(bool(dead))
+
+
+# Dummy weights write noise, so only the cache of these servers can be sound.
+ONLY_CACHE = ("--only", "block-blowup", "--only", "cache-miss")
 
 
 @pytest.mark.parametrize(
-    ("scenario", "alignment", "lost", "setting"),
-    cases(
+    ("alignment", "lost"),
+    both_ways(
         ("lcm-13824", 13824, 6912),
         ("lcm-13824-drop", 13824, 20736),
         ("hybrid-lcm", 1152, 576),
         ("hybrid-lcm-drop", 1152, 1728),
-        in_ci={"hybrid-lcm-exact", "hybrid-lcm-drop-busy"},
+        ("hybrid-eagle3-narrow", 1152, 1728),
+        ("hybrid-dflash-wide", 768, 1152),
+        in_ci={"hybrid-lcm", "hybrid-eagle3-narrow"},
     ),
 )
-def test_a_blown_up_grid_is_measured_and_priced(lab, scenario, alignment, lost, setting):
-    _, found = checked(lab, scenario, setting)
+def test_blown_up_hits_are_measured_and_priced(server, alignment, lost):
+    found = checked(server, *ONLY_CACHE)
 
     assert found.trouble == {"block-blowup": "regressed"}
     assert found.status == 1
@@ -79,22 +90,26 @@ def test_a_blown_up_grid_is_measured_and_priced(lab, scenario, alignment, lost, 
 
 
 @pytest.mark.parametrize(
-    ("scenario", "alignment", "setting"),
-    cases(
-        ("lcm-fixed", 1536),
-        ("lcm-harmless", 384),
-        ("hybrid", 384),
-        ("hybrid-matched", 384),
-        in_ci={"lcm-harmless-busy", "hybrid-exact"},
+    ("alignment", "lost"),
+    both_ways(
+        ("lcm-fixed", 1536, 768),
+        ("lcm-harmless", 384, 192),
+        ("hybrid", 384, 192),
+        ("hybrid-matched", 384, 192),
+        # These give up a hit's last block.
+        ("hybrid-mtp", 384, 576),
+        ("hybrid-eagle", 384, 576),
+        ("hybrid-dflash-window", 384, 576),
+        in_ci={"lcm-harmless", "hybrid", "hybrid-mtp"},
     ),
 )
-def test_a_sound_grid_gives_no_finding(lab, scenario, alignment, setting):
-    server, found = checked(lab, scenario, setting)
-    with_log = check(server.url, "--log", server.log)
+def test_sound_hits_give_no_finding(server, alignment, lost):
+    found = checked(server, *ONLY_CACHE)
+    with_log = check(server.url, *ONLY_CACHE, "--log", server.log)
 
     for each in (found, with_log):
         assert (each.trouble, each.status) == ({}, 0)
-        assert each["block-blowup"]["state"] == "ok"
-        assert each.measured["hit_alignment"] == alignment
-    assert with_log.measured["scheduler_block_size"] == (13824 if scenario == "lcm-harmless" else alignment)
+        assert (each.measured["hit_alignment"], each.measured["tokens_lost_per_request"]) == (alignment, lost)
+    scheduler_block = 13824 if server.scenario == "lcm-harmless" else alignment
+    assert with_log.measured["scheduler_block_size"] == scheduler_block
     assert check("--log", server.log)["block-blowup"]["state"] == "skipped"

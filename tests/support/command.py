@@ -69,6 +69,9 @@ class Sidecar:
         found = self.samples(name, **labels)
         return sum(sample.value for sample in found) if found else None
 
+    def report(self):
+        return Checked(self.http.get("/api/status").json()["servers"][0]["report"])
+
     def states(self, **labels):
         samples = self.samples("specwatch_check_state", **labels)
         return {sample.labels["check"]: sample.labels["state"] for sample in samples if sample.value}

@@ -96,7 +96,7 @@ def switchable_draft_faults():
             "draft-long": request.num_tokens > 448,
             "draft-late": position >= 2,
             "draft-weak": chance.random() < 0.08,
-        }[fault]
+        }.get(fault)
 
     def take_spoiled_drafts(self):
         nonlocal last_step
