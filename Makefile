@@ -3,7 +3,7 @@ SPECWATCH_LAB ?= $(HOME)/.cache/specwatch-lab
 export SPECWATCH_LAB
 BIN := .venv/bin
 
-.PHONY: demo test lint test-oldest test-slow test-lab test-lab-all lab bench fuzz dashboards
+.PHONY: demo test lint test-oldest test-slow test-slow-all test-lab test-lab-all lab bench fuzz dashboards
 
 demo: .venv/installed
 	$(BIN)/specwatch demo
@@ -26,7 +26,10 @@ test-oldest: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	npm install --prefix tests/dashboards/schema --no-package-lock --ignore-scripts --no-audit --no-fund
-	$(BIN)/pytest -q -n auto --dist loadfile -m 'programs or slow'
+	$(BIN)/pytest -q -n auto --dist loadfile -m '(programs or slow) and not exhaustive'
+
+test-slow-all: .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m 'exhaustive and not lab'
 
 test-lab: lab
 	$(BIN)/pytest -v --durations=0 --durations-min=10 -m 'lab and not exhaustive'

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from specwatch_probes.client.protocol import Reply
-from specwatch_probes.drafting import Drafting, chunk_drafting, drafts_every_step, exact_drafting
+from specwatch_probes.drafting import (
+    Drafting,
+    chunk_drafting,
+    drafts_every_step,
+    exact_drafting,
+    timed_drafting,
+)
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.scrape import Scrape
 
@@ -35,14 +41,40 @@ class Sent:
     hit: Hit
     k: int | None
     exact: Drafting | None
+    # The stream joins steps, so a chunk's size says nothing.
+    merges: bool = False
+    # The engine's time for a step while this reply was written, where the counters show it.
+    step_seconds: float | None = None
 
     def drafting(self, chunks: int | None = None) -> Drafting | None:
         """Of the whole reply, or of its first `chunks`. None if nothing was drafted, or it cannot be told."""
-        found = self.exact if chunks is None else None
-        if found is None and self.k:
-            # The first chunk is the prefill, and the length limit may have cut the last.
-            found = chunk_drafting(self.reply.chunks[:-1][1:chunks], self.everyone, self.k)
+        if chunks is None and self.exact:
+            return self.exact if self.exact.steps else None
+        # The first chunk is the prefill, and the length limit may have cut the last.
+        last = len(self.reply.chunks) - 1
+        is_whole = chunks is None or chunks > last
+        found = self.drafting_in(
+            1, last if chunks is None else min(chunks, last), self.exact if is_whole else None
+        )
         return found if found and found.steps else None
+
+    def drafting_in(self, start: int, end: int, better_than_timed: Drafting | None = None) -> Drafting | None:
+        """Of a range of chunks after the first."""
+        if not (self.k and (part := self.reply.chunks[start:end])):
+            return better_than_timed
+        streamed = None if self.merges else chunk_drafting(part, self.everyone, self.k)
+        if streamed or better_than_timed or not self.step_seconds:
+            return streamed or better_than_timed
+        steps = (part[-1].seconds - self.reply.chunks[start - 1].seconds) / self.step_seconds
+        return timed_drafting(sum(chunk.tokens or 0 for chunk in part), steps, self.everyone, self.k)
+
+    @property
+    def steps(self) -> int:
+        """With its prefill, as well as can be told."""
+        if self.k and not self.merges:
+            return max(len(self.reply.chunks), 1)
+        drafting = self.drafting()
+        return max(self.reply.output_tokens - (drafting.accepted if drafting else 0), 1)
 
 
 def is_counted(replies: Sequence[Reply], gained: Counters, totals: Counters) -> bool:
@@ -56,8 +88,18 @@ def is_counted(replies: Sequence[Reply], gained: Counters, totals: Counters) -> 
     )
 
 
-def attribute(replies: Sequence[Reply], before: Scrape, after: Scrape, engine: str | None) -> list[Sent]:
+def attribute(
+    replies: Sequence[Reply],
+    before: Scrape,
+    begun: Scrape | None,
+    after: Scrape,
+    engine: str | None,
+    *,
+    merges: bool,
+) -> list[Sent]:
+    """`begun` was read at the first token, if at all."""
     gained = after.counters(engine).minus(before.counters(engine))
+    decoding = after.counters(engine).minus(begun.counters(engine)) if begun else Counters()
     alone = (
         gained.generated == sum(reply.output_tokens for reply in replies)
         and gained.queries <= sum(reply.prompt_tokens for reply in replies)
@@ -73,9 +115,17 @@ def attribute(replies: Sequence[Reply], before: Scrape, after: Scrape, engine: s
             hit=_hit(reply, gained, after),
             k=after.k,
             exact=exact_drafting(reply, own_counters, after.k) if after.k else None,
+            merges=merges,
+            step_seconds=decoding.step_seconds
+            or (gained.step_seconds if alone or _mostly_decoded(reply) else None),
         )
         for reply in replies
     ]
+
+
+def _mostly_decoded(reply: Reply) -> bool:
+    """Users' steps during a wait or a prefill are no measure of those that follow."""
+    return bool(reply.chunks) and reply.chunks[0].seconds * 2 <= reply.seconds
 
 
 def _hit(reply: Reply, gained: Counters, scrape: Scrape) -> Hit:
@@ -100,7 +150,7 @@ def less_probe(gained: Counters, batch: Sequence[Sent], *, cold: bool) -> Counte
     for sent in batch:
         reply, hit = sent.reply, 0 if cold else sent.hit.least
         drafting = sent.exact
-        if drafting is None and sent.k and drafts_every_step(gained):
+        if drafting is None and sent.k and not sent.merges and drafts_every_step(gained):
             drafting = chunk_drafting(reply.chunks[1:], gained, sent.k)
         own = Counters(
             queries=reply.prompt_tokens,
@@ -110,6 +160,8 @@ def less_probe(gained: Counters, batch: Sequence[Sent], *, cold: bool) -> Counte
             generated=reply.output_tokens,
             first_tokens=1,
             requests=1,
+            token_gap_seconds=(sent.steps - 1) * (gained.step_seconds or 0.0),
+            token_gaps=sent.steps - 1,
         )
         if drafting:
             own = own._replace(

@@ -1,8 +1,10 @@
 """How many draft tokens each step of one request accepted, from the best source that the server offers."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, zip_longest
+from itertools import count, pairwise, zip_longest
+from math import ceil
 from operator import mul
 
 from specwatch_probes.client.protocol import Chunk, Reply
@@ -63,8 +65,13 @@ def exact_drafting(reply: Reply, own_counters: Counters | None, k: int) -> Draft
     return Drafting(histogram, _drafts_are_whole(drafted, sum(histogram), k))
 
 
+def shows_single_steps(reply: Reply) -> bool:
+    """With --stream-interval, only a reply's first and last chunks can be of one token."""
+    return any(chunk.tokens in (1, None) for chunk in reply.chunks[1:-1])
+
+
 def chunk_drafting(steps: Sequence[Chunk], everyone: Counters, k: int) -> Drafting | None:
-    """From the sizes of the stream's chunks, held against what the engine's counters gained meanwhile."""
+    """From the sizes of the stream's chunks, if what the engine's counters gained meanwhile allows them."""
     sizes = [chunk.tokens for chunk in steps if chunk.tokens]
     merged = sum(size > k + 1 for size in sizes)
     # Chunks that often merge steps overstate so much that a dead drafter would pass.
@@ -76,7 +83,44 @@ def chunk_drafting(steps: Sequence[Chunk], everyone: Counters, k: int) -> Drafti
         histogram[k] += whole_steps
         if rest:
             histogram[rest - 1] += 1
-    always_drafts = drafts_every_step(everyone)
+    found = _less_undrafted(histogram, everyone)
+    # A busy API server joins two steps now and then.
+    unaccounted = sum(
+        max(own - most, 0) for own, most in zip(found.by_position, _most(everyone, k), strict=True)
+    )
+    return found if unaccounted * 10 <= len(sizes) else None
+
+
+def timed_drafting(tokens: int, steps: float, everyone: Counters, k: int) -> Drafting | None:
+    """For a stream that merges steps, whose number then comes from the clock.
+
+    Each position is taken to be as likely as the last, as far as the counters allow.
+    """
+    # Fewer than can be: something on the way held the chunks back.
+    if not tokens or steps * (k + 1) < 0.7 * tokens:
+        return None
+    most = _most(everyone, k)
+    taken = min(max(round(steps), ceil(tokens / (k + 1))), tokens)
+    while taken + sum(min(taken, each) for each in most) < tokens:
+        taken += 1
+
+    def reached(thousandths: int) -> list[int]:
+        chances = ((thousandths / 1000) ** (position + 1) for position in range(k))
+        return [min(round(taken * chance), each) for chance, each in zip(chances, most, strict=True)]
+
+    fitting = reached(bisect_left(range(1000), tokens - taken, key=lambda each: sum(reached(each))))
+    return _less_undrafted([max(a - b, 0) for a, b in pairwise((taken, *fitting, 0))], everyone)
+
+
+def _most(everyone: Counters, k: int) -> list[int]:
+    """How many steps of one request can have got past each position."""
+    if len(everyone.accepted_by_position) == k:
+        return list(everyone.accepted_by_position)
+    return [everyone.accepted // (position + 1) for position in range(k)]
+
+
+def _less_undrafted(histogram: list[int], everyone: Counters) -> Drafting:
+    k, always_drafts = len(histogram) - 1, drafts_every_step(everyone)
     if not always_drafts:
         # A lone token is then no rejection unless more of them are ours than went undrafted. The counters
         # hide up to k undrafted steps for each reply that was cut at its length.

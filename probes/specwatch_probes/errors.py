@@ -17,6 +17,10 @@ class ServerGoneError(ServerError):
     """The connection failed or broke, or the engine reported a fault: the server may have died."""
 
 
+class HungError(ServerError):
+    """No whole answer came in time."""
+
+
 class LaterError(ServerError):
     """The server, or a gateway before it, has no room for the request just now."""
 

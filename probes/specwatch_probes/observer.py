@@ -12,6 +12,8 @@ class Observer:
     def __init__(self, client: Client, on_window: Callable[[Scrape, Window], None]) -> None:
         self.client = client
         self.meter = TrafficMeter()
+        # Whether this process streams several steps in one chunk. None until that has been tried.
+        self.merges_steps: bool | None = None
         self._on_window = on_window
         self._one_at_a_time = asyncio.Lock()
         self._held = False
@@ -36,7 +38,9 @@ class Observer:
             self._held, self._windows_to_drop = False, 2
 
     def _close_window(self, scrape: Scrape, less_probe: Subtraction | None) -> None:
-        window = self.meter.observe(scrape, less_probe)
+        restarts, window = self.meter.restarts, self.meter.observe(scrape, less_probe)
+        if self.meter.restarts != restarts:
+            self.merges_steps = None
         if self._windows_to_drop:
             self._windows_to_drop -= 1
             window = {}

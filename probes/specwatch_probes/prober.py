@@ -3,11 +3,13 @@
 import asyncio
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 
 from specwatch_probes.attribution import Sent, attribute, is_counted, less_probe
 from specwatch_probes.client.protocol import Model, Reply, Request
+from specwatch_probes.drafting import shows_single_steps
 from specwatch_probes.errors import AsleepError, BudgetSpentError, BusyError, ServerError, SpecwatchError
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.observer import Observer
@@ -19,6 +21,7 @@ WATCH_READINGS = 8
 COUNTER_POLL_SECONDS = (0.02, 0.05, 0.1, 0.3, 0.6, 1.0)
 # For a server that does not state its limit.
 ASSUMED_MAX_LENGTH = 2048
+STREAM_TRIES, STREAM_TOKENS = 3, 20
 
 
 @dataclass(slots=True)
@@ -110,6 +113,24 @@ class Prober:
         return (await self.send_together([request], expected_hit=expected_hit))[0]
 
     async def send_together(self, requests: Sequence[Request], *, expected_hit: int = 0) -> list[Sent]:
+        speculates = self.scrape.speculates is not False and not self.scrape.v0
+        if self.observer.merges_steps is None and speculates and requests[0].max_tokens > 2:
+            await self._try_stream()
+        return await self._send(requests, expected_hit)
+
+    async def _try_stream(self) -> None:
+        """--stream-interval shows nowhere, and makes a dead drafter's chunks look like a perfect one's.
+
+        On random text some step soon accepts nothing, and a stream that does not merge shows that.
+        """
+        for _ in range(STREAM_TRIES):
+            prompt = " ".join(f"{self.random.getrandbits(16):x}" for _ in range(4))
+            (sent,) = await self._send([Request(prompt, max_tokens=STREAM_TOKENS, ignore_eos=True)], 0)
+            if self.observer.merges_steps is False:
+                return
+        self.observer.merges_steps = sent.reply.output_tokens == STREAM_TOKENS
+
+    async def _send(self, requests: Sequence[Request], expected_hit: int) -> list[Sent]:
         cold = self.takes_salt and not any(request.salt for request in requests)
         requests = [each if each.salt else replace(each, salt=self.fresh_salt()) for each in requests]
         tokens = sum(request.estimated_tokens for request in requests) - expected_hit
@@ -119,9 +140,12 @@ class Prober:
             small = max(request.estimated_tokens for request in requests) <= SMALL_PROMPT_TOKENS
             before = await self._wait_for_turn(small=small)
             self.in_flight = True
-            replies = await self._generate(requests, tokens)
+            replies, begun = await self._generate(requests, tokens)
             after = await self._wait_until_counted(replies, before)
-            batch = attribute(replies, before, after, self.engine)
+            if any(map(shows_single_steps, replies)):
+                self.observer.merges_steps = False
+            merges = self.observer.merges_steps is not False
+            batch = attribute(replies, before, begun, after, self.engine, merges=merges)
             self.observer.release(
                 after,
                 lambda rank, gained: (
@@ -156,7 +180,8 @@ class Prober:
             self._waited += 0.5
             await asyncio.sleep(0.5)
 
-    async def _generate(self, requests: Sequence[Request], tokens: int) -> list[Reply]:
+    async def _generate(self, requests: Sequence[Request], tokens: int) -> tuple[list[Reply], Scrape | None]:
+        """Also the counters at the first token, where steps must be counted by the clock."""
         seconds_left = self.allowance.seconds - self.cost.seconds
         if seconds_left <= 0:
             raise BudgetSpentError("the time allowed for probes is spent")
@@ -165,10 +190,18 @@ class Prober:
         # Charged in full, in case no reply comes to say what it took.
         self.cost.requests += len(requests)
         self.cost.computed_prompt_tokens += tokens
-        generate = self.observer.client.generate
+        generate, first_token, begun = self.observer.client.generate, asyncio.Event(), None
         try:
             async with asyncio.timeout(seconds_left), asyncio.TaskGroup() as group:
-                tasks = [group.create_task(generate(self.model.name, each, self.engine)) for each in requests]
+                tasks = [
+                    group.create_task(generate(self.model.name, each, self.engine, first_token.set))
+                    for each in requests
+                ]
+                if self.observer.merges_steps and requests[0].max_tokens > 2:
+                    tasks[0].add_done_callback(lambda _: first_token.set())
+                    await first_token.wait()
+                    with suppress(ServerError):
+                        begun = await self.observer.scrape()
         except TimeoutError:
             raise BudgetSpentError("the time allowed for probes is spent") from None
         except ExceptionGroup as failures:
@@ -177,7 +210,7 @@ class Prober:
             raise
         finally:
             self.cost.seconds += clock() - began
-        return [task.result() for task in tasks]
+        return [task.result() for task in tasks], begun
 
     async def _wait_until_counted(self, replies: Sequence[Reply], before: Scrape) -> Scrape:
         for pause in COUNTER_POLL_SECONDS:

@@ -47,13 +47,14 @@ class InlineExecutor(ThreadPoolExecutor):
 
 
 class WatchedMonitor(Monitor):
-    def __init__(self, client, seed, log):
+    def __init__(self, client, seed, baseline, changes):
         self.changes, self._standing, self._changed = [], {}, asyncio.Event()
         self._clock = asyncio.get_running_loop().time
         super().__init__(
-            ServerSettings("simulated", ENDPOINT, log=log),
+            ServerSettings("simulated", ENDPOINT, **changes),
             client,
             ServerHistory(DiscardingDatabase(Path()), "simulated"),
+            baseline=baseline,
             random=Random(f"monitor {seed}"),
             wall_clock=lambda: 1_750_000_000 + self._clock(),
         )
@@ -85,9 +86,9 @@ def over_http(simulator):
 
 
 @asynccontextmanager
-async def watching(simulator, seed, connect=DirectClient, log=None):
+async def watching(simulator, seed, connect=DirectClient, baseline=None, **changes):
     asyncio.get_running_loop().set_default_executor(InlineExecutor())
-    monitor = WatchedMonitor(connect(simulator), seed, log)
+    monitor = WatchedMonitor(connect(simulator), seed, baseline, changes)
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(monitor.run())
         yield monitor

@@ -35,7 +35,8 @@ def test_one_fault_is_one_finding_with_its_cost_cause_and_remedy():
     assert found.trouble == {"accept-collapse": "regressed"}
     finding = found["accept-collapse"]
     assert finding["evidence"]["tokens_lost_per_step"] == pytest.approx(9.4, abs=0.4)
-    assert "stride" in finding["cause"] and "--speculative-config" in finding["remedy"]
+    assert finding["evidence"]["causes"][0] == "checkpoint"
+    assert "MTP layers" in finding["remedy"] and "stride" not in finding["cause"]
     for explained in ("accept-conditional", "accept-regression", "slowdown"):
         assert found[explained]["evidence"] == {"explained_by": "accept-collapse"}
 
@@ -74,7 +75,6 @@ def test_a_middling_drafter_is_only_suspected():
     [
         ({"method": "ngram"}, "ok"),
         ({"method": None}, "skipped"),
-        ({"dummy_weights": True}, "skipped"),
         ({"k_under_load": ((3, 0),)}, "skipped"),
         ({"k": 8, "k_under_load": ((3, 2),)}, "ok"),
         ({"k_under_load": ((10, 0),)}, "ok"),

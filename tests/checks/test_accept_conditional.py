@@ -8,6 +8,7 @@ FAULTS = {
     "sampled": WeakDrafter(1.3, only_sampled=True),
     "warm": WeakDrafter(1.3, only_warm=True),
     "batched": WeakDrafter(1.3, only_batched=True),
+    "structured": WeakDrafter(1.3, only_structured=True),
     "long-context": WeakDrafter(1.3, past_context=8000),
 }
 

@@ -6,13 +6,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from specwatch.checks.causes.case import Case, Setup, Symptom
+from specwatch.checks.causes.case import Case, Symptom
 from specwatch.checks.causes.ranking import CAUSES, explained
+from specwatch.model.report import Server
 from specwatch.model.result import Result
 from specwatch_probes.versions import release
 
-EAGLE = Setup(
-    "0.32.0", "acme/target", True, "eagle3", "acme/head", 4, True, "none", "auto", "FLASH_ATTN", "FULL"
+EAGLE = Server(
+    version="0.32.0",
+    weights="acme/target",
+    speculates=True,
+    method="eagle3",
+    drafter="acme/head",
+    k=4,
+    quantization="none",
+    kv_cache_dtype="auto",
+    attention_backend="FLASH_ATTN",
+    graph_mode="FULL",
 )
 DENSE = {"has_mamba": False, "smallest_block": 16, "attention_block": 16, "alone": True, "max_length": 8192}
 
@@ -42,7 +52,7 @@ FIRST = {
     "draft-length": finding("slowdown", {"k": 8}, before=EAGLE),
     "graphs": finding("slowdown", {"graph_mode": "PIECEWISE"}, before=EAGLE),
     "device": finding("slowdown", began_while_running=True),
-    "speculation-costs": finding("slowdown", before=Setup(speculates=False)),
+    "speculation-costs": finding("slowdown", before=Server(speculates=False)),
     "bad-state": finding("corruption", began_while_running=True),
     "bad-weights": finding("corruption", {"quantization": "awq"}, before=EAGLE),
     "grammar-mask": finding("corruption", condition="structured"),
@@ -93,7 +103,7 @@ def maybe(*values):
 
 
 SETUPS = st.builds(
-    Setup,
+    Server,
     version=maybe("0.6.3", "0.11.0", "0.25.1+fork", "0.32.0", "0.36.0"),
     weights=maybe("a", "b-FP8"),
     speculates=maybe(True, False),

@@ -22,11 +22,11 @@ def test_bad_replies_under_one_condition(condition, kind):
 
 
 @pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
-def test_cold_replies_are_judged_only_against_a_baseline(kind, tmp_path):
+def test_bad_cold_replies_are_suspected_and_a_baseline_confirms_them(kind, tmp_path):
     inspect(Profile(), save=tmp_path / "before.json")
     broken = Profile(faults=(BadOutput(kind),))
 
-    assert inspect(broken)["output-corruption"]["state"] == "skipped"
+    assert inspect(broken)["output-corruption"]["state"] == "suspected"
     assert inspect(broken, baseline=tmp_path / "before.json").trouble == {"output-corruption": "regressed"}
 
 

@@ -23,15 +23,15 @@ def test_slower_steps(idle_baseline):
 def test_fewer_tokens_a_step_are_not_called_slower_steps(idle_baseline):
     weaker, both = (Profile(faults=(AcceptLoss(0.3), *more)) for more in ((), (SlowSteps(1.5),)))
 
-    assert inspect(weaker, baseline=idle_baseline, only=["slowdown"])["slowdown"]["state"] == "skipped"
+    assert inspect(weaker, baseline=idle_baseline, only=["slowdown"])["slowdown"]["state"] == "ok"
     assert inspect(both, baseline=idle_baseline, only=["slowdown"]).trouble == {"slowdown": "regressed"}
 
 
-def test_another_load_is_not_compared(idle_baseline):
+def test_a_far_heavier_load_is_no_finding(idle_baseline):
     found = inspect(Profile(traffic=Steady(users=40), step_growth=0.05), baseline=idle_baseline)
 
-    assert found.trouble == {}
-    assert found["slowdown"]["state"] == "skipped"
+    assert not {"regressed", "suspected"} & set(found.trouble.values())
+    assert found["slowdown"]["state"] == "unknown" or "no slower" in found["slowdown"]["summary"]
 
 
 def test_a_like_load_is_compared(tmp_path):

@@ -16,7 +16,8 @@ def test_a_sleeping_engine_is_sent_nothing():
     found = inspect(simulator, risky=True)
 
     assert not simulator.requests
-    assert {check["state"] for check in found.checks.values()} == {"skipped"}
+    assert {check["state"] for check in found.checks.values()} == {"unknown", "skipped"}
+    assert "asleep" in found["accept-collapse"]["summary"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,7 @@ def test_a_death_under_a_probe_is_named_and_ends_the_probing():
     found = inspect(Profile(faults=(DiesOnPrompt(past_context=8000),)))
 
     assert set(found.trouble.values()) == {"unknown"}
-    assert "died under the long-context probe" in found["accept-conditional"]["summary"]
+    assert "went down under the long-context probe" in found["crash"]["summary"]
 
 
 def test_the_stated_cost_is_what_the_server_did():

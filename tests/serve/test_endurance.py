@@ -24,13 +24,16 @@ DAY = 86_400
 
 @pytest.mark.parametrize("model", ["simulated/model", "another/one"], ids=["restart", "new model"])
 @pytest.mark.parametrize("requests", [1, 3, 8, 14, 22, 30])
-async def test_a_restart_in_the_middle_of_any_probe_is_no_finding(tmp_path, requests, model):
+async def test_a_restart_in_the_middle_of_a_probe_that_has_passed_is_no_finding(tmp_path, requests, model):
     simulator = Simulator(Profile(traffic=Steady()))
     async with watching(simulator, tmp_path, client=HttpClient(ENDPOINT, transport(simulator))) as watched:
+        await asyncio.sleep(300)
+        simulator.restart()
+        requests += len(simulator.requests)
         while not (len(simulator.requests) >= requests and simulator.requests[-1].finish_reason is None):
             await asyncio.sleep(0.01)
         simulator.restart(replace(simulator.profile, model=model))
-        await asyncio.sleep(60)
+        await asyncio.sleep(300)
 
         assert watched.ever("regressed", "suspected") == set()
         assert watched.now.trouble == {}

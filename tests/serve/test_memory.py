@@ -1,8 +1,10 @@
 """What outlasts a restart of either program: baselines and quarantined probes."""
 
 import asyncio
+import shutil
 from dataclasses import replace
 
+import pytest
 from click.testing import CliRunner
 
 from specwatch.cli import main
@@ -10,6 +12,8 @@ from specwatch.engine.probes import PROBE_KINDS
 from specwatch.model.report_file import load_report
 from specwatch.simulator import AcceptLoss, DiesOnPrompt, Profile, Simulator, Steady, WeakDrafter
 from specwatch_probes.client.http import HttpClient
+from tests.support.direct import DirectClient
+from tests.support.gateways import WithoutStartTime
 from tests.support.inspecting import ENDPOINT, watching
 from tests.support.simulated import transport
 
@@ -58,21 +62,22 @@ async def test_the_baseline_does_not_follow_a_slow_decline(tmp_path):
             simulator.set_faults(AcceptLoss(percent / 100))
             await asyncio.sleep(3600)
 
-        assert watched.now.trouble == {"accept-regression": "regressed"}
+        assert watched.now.trouble.keys() == {"accept-regression"}
+        await watched.until("accept-regression", "regressed", within=12 * 3600)
 
 
 async def test_a_new_model_or_k_starts_a_new_baseline_and_a_rollback_finds_the_old(tmp_path):
     simulator = Simulator(HEALTHY)
     async with watching(simulator, tmp_path) as watched:
         seen = []
-        for profile in (replace(WORSE, model="other/model"), replace(WORSE, k=2), HEALTHY, None):
+        for profile in (replace(WORSE, model="other/model"), replace(HEALTHY, k=5), HEALTHY, None):
             await asyncio.sleep(1300)
             seen.append(watched.monitor.baselines.in_use.report)
             simulator.restart(profile)
 
         assert [(each.server.model, each.server.k) for each in seen[1:3]] == [
             ("other/model", 4),
-            (HEALTHY.model, 2),
+            (HEALTHY.model, 5),
         ]
         assert seen[3] == seen[0]
         assert watched.ever("regressed", "suspected") == set()
@@ -112,34 +117,56 @@ async def test_a_probe_that_killed_the_server_stays_off_until_it_is_lifted(tmp_p
         await watched.until("accept-conditional", "ok", within=3600)
 
 
-async def test_a_probe_under_which_both_programs_ended_stays_off(tmp_path):
-    simulator = Simulator(HEALTHY)
-    async with watching(simulator, tmp_path) as watched:
-        await asyncio.sleep(300)
-    # What a kill leaves behind.
-    watched.monitor.recorder.probe_began("batched", simulator.process_start_time)
-    watched.monitor.recorder.history.database.close()
+async def in_flight(simulator, condition=lambda request: True):
+    while not (
+        simulator.requests
+        and (last := simulator.requests[-1]).finish_reason is None
+        and condition(last.request)
+    ):
+        await asyncio.sleep(0.05)
 
-    simulator.restart()
-    async with watching(simulator, tmp_path):
+
+@pytest.mark.parametrize("has_start_time", [True, False])
+@pytest.mark.parametrize("vllm_ends_too", [True, False])
+async def test_a_probe_under_which_specwatch_was_killed_stays_off_only_if_vllm_ended_too(
+    tmp_path, vllm_ends_too, has_start_time
+):
+    simulator = Simulator(HEALTHY)
+    client = DirectClient(simulator) if has_start_time else WithoutStartTime(DirectClient(simulator))
+    async with watching(simulator, tmp_path / "killed", client=client):
+        await in_flight(simulator, lambda request: len(request.prompt) > 8000)
+        # What a kill leaves behind.
+        shutil.copytree(tmp_path / "killed", tmp_path / "left")
+
+    if vllm_ends_too:
+        simulator.restart()
+    async with watching(simulator, tmp_path / "left", client=client):
         await asyncio.sleep(60)
 
-    assert "batched" in command(tmp_path, "quarantine")
+    assert ("long-context" in command(tmp_path / "left", "quarantine")) == vllm_ends_too
 
 
-async def test_one_death_is_enough_however_often_the_probe_was_answered(tmp_path):
+async def test_a_probe_that_has_passed_goes_off_at_its_second_death_in_a_row_and_on_with_a_new_build(
+    tmp_path,
+):
     simulator = Simulator(replace(HEALTHY, traffic=None))
     async with watching(simulator, tmp_path, probes_off=frozenset(PROBE_KINDS) - {"cold"}) as watched:
         await asyncio.sleep(3600)
-        while simulator.requests[-1].finish_reason:
-            await asyncio.sleep(0.1)
-        simulator.stop()
+        for quarantined in ([], ["cold"]):
+            await in_flight(simulator)
+            simulator.stop()
+            await asyncio.sleep(30)
+            simulator.restart()
+            await watched.until("accept-collapse", "unknown", within=1)
+            while not watched.monitor.inspection.ready:
+                await asyncio.sleep(0.01)
+            assert watched.now.report["quarantined"] == quarantined
         sent = simulator.api_totals.requests
-        await asyncio.sleep(30)
-        simulator.restart()
         await asyncio.sleep(3600)
 
-        assert sent > 10
         assert simulator.api_totals.requests == sent
         assert watched.now["accept-collapse"]["state"] == "unknown"
         assert "specwatch quarantine" in watched.now["accept-collapse"]["summary"]
+
+        simulator.restart(replace(simulator.profile, version="0.33.0"))
+        await watched.until("accept-collapse", "ok", within=60)

@@ -108,7 +108,7 @@ async def test_users_figures_leave_out_the_probes(tmp_path, traffic, flags):
 @pytest.mark.parametrize(
     ("fault", "check", "state", "within"),
     [
-        (AcceptLoss(0.12), "accept-regression", "regressed", 2 * HOUR),
+        (AcceptLoss(0.12), "accept-regression", "suspected", 2 * HOUR),
         (BadOutput("empty"), "output-corruption", "regressed", 600),
         (SlowSteps(2), "slowdown", "regressed", 2 * HOUR),
         (WeakDrafter(1.2, only_sampled=True), "accept-conditional", "regressed", HOUR),

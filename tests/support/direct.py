@@ -10,7 +10,7 @@ from specwatch.simulator.bodies import ChatBody, CompletionBody, only_reply
 from specwatch.simulator.metrics_page import MetricsPage
 from specwatch.simulator.tokenizer import END, END_THINK, PIECES, THINK, encode
 from specwatch_probes.client.protocol import Chunk, DraftStats, Model, Reply
-from specwatch_probes.errors import RejectedError, ServerError, ServerGoneError
+from specwatch_probes.errors import HungError, RejectedError, ServerError, ServerGoneError
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.metrics.page import parse_page
 from specwatch_probes.metrics.scrape import Engine
@@ -66,10 +66,13 @@ class DirectClient:
         with self._answering(model):
             return self._simulator.tokenize(text)
 
-    async def generate(self, model, request, engine):
+    async def generate(self, model, request, engine, on_token=lambda: None):
         simulator, profile = self._simulator, self._simulator.profile
         with self._answering(model, needs_key=True):
             generation = simulator.submit(_as_understood(request, engine, profile))
+            first = asyncio.get_running_loop().call_later(
+                generation.steps[0].time - generation.sent_at, on_token
+            )
             # HttpClient's limits: on the wait for the first token, and on the whole answer.
             limit = 30 + request.estimated_tokens / 25
             if generation.steps[0].time - generation.sent_at < limit:
@@ -78,7 +81,9 @@ class DirectClient:
                 async with asyncio.timeout(limit):
                     await simulator.finish(generation)
             except TimeoutError:
-                raise ServerError(f"timed out: no whole answer within {limit:.0f} s") from None
+                raise HungError(f"timed out: no whole answer within {limit:.0f} s") from None
+            finally:
+                first.cancel()
         return _reply(generation, request, profile)
 
     def shown(self, text, limit=300):
@@ -142,6 +147,7 @@ def _as_understood(request, engine, profile):
         max_tokens=request.max_tokens,
         temperature=request.temperature,
         seed=request.seed,
+        ignore_eos=request.ignore_eos,
         cache_salt=request.salt if _knows("cache_salt", request, profile) else None,
         engine=int(engine) if engine is not None and profile.release >= (0, 11, 1) else None,
         only_reply=only_reply(request.fields.get("response_format"), request.fields.get("tools")),

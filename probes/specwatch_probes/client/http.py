@@ -13,7 +13,14 @@ from specwatch_probes.client.address import Address
 from specwatch_probes.client.endpoint import Endpoint
 from specwatch_probes.client.protocol import Model, Reply, Request
 from specwatch_probes.client.stream import ReplyReader, error_message
-from specwatch_probes.errors import InputError, LaterError, RejectedError, ServerError, ServerGoneError
+from specwatch_probes.errors import (
+    HungError,
+    InputError,
+    LaterError,
+    RejectedError,
+    ServerError,
+    ServerGoneError,
+)
 from specwatch_probes.metrics.page import MAX_PAGE_BYTES, parse_page
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.text import printable
@@ -95,10 +102,12 @@ class HttpClient:
                 return tokens
         raise ServerError(f"{self._endpoint.address.url}/tokenize gave no tokens")
 
-    async def generate(self, model: str, request: Request, engine: str | None) -> Reply:
+    async def generate(
+        self, model: str, request: Request, engine: str | None, on_token: Callable[[], None] = lambda: None
+    ) -> Reply:
         clock = asyncio.get_running_loop().time
         began = clock()
-        reader = ReplyReader(may_fail=bool(request.fields))
+        reader = ReplyReader(on_token, may_fail=bool(request.fields))
         await self._exchange(
             self._probe_address,
             "/v1/chat/completions" if request.messages else "/v1/completions",
@@ -157,7 +166,7 @@ class HttpClient:
                     raise _refusal(response.status_code, refusal)
         except (TimeoutError, httpx.TimeoutException) as error:
             waited = seconds if isinstance(error, TimeoutError) else silence
-            raise ServerError(f"{url} timed out: no whole answer within {waited:.0f} s") from error
+            raise HungError(f"{url} timed out: no whole answer within {waited:.0f} s") from error
         except (httpx.ConnectError, httpx.InvalidURL, UnicodeError) as error:
             reason = str(error).replace("All connection attempts failed", "connection refused or no route")
             raise ServerGoneError(f"cannot connect to {address.url}: {self.shown(reason)}") from error
@@ -198,6 +207,8 @@ def _completion_body(model: str, request: Request) -> dict[str, Any]:
         "stream_options": {"include_usage": True, "continuous_usage_stats": True},
     }
     body |= request.fields
+    if request.ignore_eos:
+        body["ignore_eos"] = True
     if request.seed is not None:
         body["seed"] = request.seed
     # The releases that refuse unknown fields get no salt, and so neither of these.

@@ -1,6 +1,6 @@
 """All that specwatch asks of a server. `HttpClient` implements it; a simulation can too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -25,6 +25,7 @@ class Request:
     temperature: float = 0.0
     seed: int | None = None
     salt: str | None = None
+    ignore_eos: bool = False
     # More of the request's body, such as `tools` or `response_format`.
     fields: Mapping[str, Any] = field(default_factory=dict)
 
@@ -89,7 +90,10 @@ class Client(Protocol):
     async def tokenize(self, model: str, text: str) -> list[int]:
         """With the start token, if the model has one."""
 
-    async def generate(self, model: str, request: Request, engine: str | None) -> Reply: ...
+    async def generate(
+        self, model: str, request: Request, engine: str | None, on_token: Callable[[], None] = lambda: None
+    ) -> Reply:
+        """`on_token` is called from the first token on."""
 
     def shown(self, text: str, limit: int = 300) -> str:
         """The server's text as it may be shown: one short line, with no credential in it."""

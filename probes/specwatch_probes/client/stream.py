@@ -1,6 +1,7 @@
 """Reads a streamed completion, chunk by chunk: a chunk's size is how many tokens one step accepted."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from specwatch_probes.client.protocol import Chunk, DraftStats, Reply
@@ -12,8 +13,8 @@ MAX_TOOL_CALLS = 1024
 
 
 class ReplyReader:
-    def __init__(self, *, may_fail: bool = False) -> None:
-        self._may_fail = may_fail
+    def __init__(self, on_token: Callable[[], None] = lambda: None, *, may_fail: bool = False) -> None:
+        self._on_token, self._may_fail = on_token, may_fail
         self._reply = Reply()
         self._unfinished_line = bytearray()
         self._done = False
@@ -89,6 +90,7 @@ class ReplyReader:
                 new_tokens = len(ids)
             if text or new_tokens:
                 reply.chunks.append(Chunk(new_tokens or None, text, seconds))
+                self._on_token()
 
 
 def error_message(body: Any) -> str:

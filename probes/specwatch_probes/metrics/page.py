@@ -229,6 +229,7 @@ def _cache_config(config: Mapping[str, str], engines: int, old_names: bool) -> C
         prefix_caching={"True": True, "False": False}.get(config.get("enable_prefix_caching", "")),
         has_mamba=config["mamba_block_size"] != "None" if "mamba_block_size" in config else None,
         prefix_match_unit=_label(config, "prefix_match_unit"),
+        dtype=printable(config.get("cache_dtype", ""), 20) or None,
         capacity_tokens=_label(config, "kv_cache_size_tokens"),
         capacity_blocks=blocks and blocks // engines,
         # The unit became tokens in the release that gave this series its engine label.

@@ -26,6 +26,7 @@ class CacheConfig:
     prefix_caching: bool | None = None
     has_mamba: bool | None = None
     prefix_match_unit: int | None = None
+    dtype: str | None = None
     # Of one engine.
     capacity_tokens: int | None = None
     capacity_blocks: int | None = None

@@ -127,7 +127,7 @@ def _read(prompt: FixedPrompt, max_tokens: int, sent: Sent, batch: Sequence[Sent
         max_tokens=max_tokens,
         text_checksum=_checksum(reply.text),
         drafting=drafting,
-        seconds_per_token=_seconds_per_token(reply.chunks) if users.steady else None,
+        seconds_per_token=_seconds_per_token(sent) if users.steady else None,
         others_decoding=users.decoding + len(batch) - 1,
         others_prefill=users.prefill,
         parses=parses(reply, prompt.fields) if reply.output_tokens < (prompt.max_tokens or 0) else None,
@@ -147,7 +147,7 @@ def _users_load(batch: Sequence[Sent]) -> _Load:
     first, everyone = batch[0], batch[0].everyone
     if first.alone:
         return _Load(0.0, 0.0, steady=True)
-    own_steps = [max(len(sent.reply.chunks), 1) for sent in batch]
+    own_steps = [sent.steps for sent in batch]
     decoded = everyone.generated - everyone.accepted - sum(own_steps)
     computed = (
         everyone.prompt_tokens - everyone.cached_tokens - sum(sent.reply.prompt_tokens for sent in batch)
@@ -157,7 +157,16 @@ def _users_load(batch: Sequence[Sent]) -> _Load:
     return _Load(max(decoded / steps, more, 0.1), max(computed / steps, 0.0), steady=fewer >= 0.75 * more - 2)
 
 
-def _seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
+def _seconds_per_token(sent: Sent) -> float | None:
+    """By our clock, unless a proxy held the chunks back. Then by the engine's."""
+    streamed, step = _streamed_seconds_per_token(sent.reply.chunks), sent.everyone.step_seconds
+    if not step or sent.steps <= LEAST_TIMED_CHUNKS or (sent.k and sent.merges and not sent.drafting()):
+        return streamed
+    counted = step * (sent.steps - 1) / max(sent.reply.output_tokens - 1, 1)
+    return streamed if streamed and streamed > 0.8 * counted else counted
+
+
+def _streamed_seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
     if len(chunks) <= LEAST_TIMED_CHUNKS:
         return None
     # If this process stalls, the chunks that it missed are all read at once, and late. So the clock stops at

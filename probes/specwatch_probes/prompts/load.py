@@ -215,7 +215,8 @@ def _steps_by_batch(streams: Sequence[Sequence[tuple[float, int]]]) -> dict[int,
     """The batch is counted from when chunks came, so a stream that queued or ended early does no harm."""
     firsts, lasts = (sorted(chunks[at][0] for chunks in streams) for at in (0, -1))
     gaps: dict[int, list[float]] = defaultdict(list)
-    for (began, _), (ended, tokens) in pairwise(max(streams, key=len, default=())):
+    longest = max(streams, key=len) if streams else ()
+    for (began, _), (ended, tokens) in pairwise(longest):
         middle = (began + ended) / 2
         gaps[bisect_right(firsts, middle) - bisect_left(lasts, middle)].append((ended - began) / tokens)
     timed = {size: median(each) for size, each in sorted(gaps.items()) if len(each) >= LEAST_STEPS_TIMED}

@@ -14,7 +14,7 @@ from specwatch_probes.prober import Prober
 from specwatch_probes.prompts.continuation import CORRUPT, Outcome, read_continuation
 from specwatch_probes.prompts.patterns import PatternName, filler, make_pattern
 
-Condition = Literal["cold", "sampled", "warm", "batched", "long-context", "long-lived"]
+Condition = Literal["cold", "sampled", "warm", "batched", "structured", "long-context", "long-lived"]
 
 # Takes the sampling path, yet seldom leaves the pattern.
 TEMPERATURE = 0.7
@@ -47,6 +47,8 @@ class TextRun:
     excerpt: str
     prompt_tokens: int
     step_seconds: float | None
+    # No user's request shared its steps.
+    alone: bool
     # The target left the pattern even before this prompt was cached.
     bad_when_cold: bool = False
 
@@ -138,10 +140,11 @@ async def _send(prober: Prober, prepared: Prepared, expected_hit: int = 0) -> Te
 
 
 def output_tokens(prober: Prober) -> int:
-    """Enough steps to reach every draft position several times."""
+    """Enough steps to reach every draft position several times, and to fill several merged chunks."""
     k = prober.scrape.k or 0
     # One more for the prefill, so that the length limit seldom cuts a healthy step.
-    return 1 + (k + 1) * max(8, 40 // (k + 1)) if k else 24
+    least = 100 if prober.observer.merges_steps else 40
+    return 1 + (k + 1) * max(8, least // (k + 1)) if k else 24
 
 
 def prepare(prober: Prober, text: Text, preface: str = "") -> Prepared:
@@ -191,7 +194,7 @@ def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:
     if followed_chars is not None and outcome not in CORRUPT:
         chunks = bisect_right(list(accumulate(len(chunk.text) for chunk in reply.chunks)), followed_chars)
     drafting = sent.drafting(chunks) if outcome != "digressed" else None
-    steps = len(reply.chunks) - 1
-    step_seconds = (reply.chunks[-1].seconds - reply.chunks[0].seconds) / steps if steps > 0 else None
     whole, excerpt = followed_chars is None, prober.excerpt(reply)
-    return TextRun(prepared.text, outcome, whole, drafting, excerpt, reply.prompt_tokens, step_seconds)
+    return TextRun(
+        prepared.text, outcome, whole, drafting, excerpt, reply.prompt_tokens, sent.step_seconds, sent.alone
+    )

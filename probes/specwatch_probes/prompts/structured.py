@@ -64,7 +64,7 @@ async def _send(prober: Prober, text: Text, preface: str) -> TextRun | None:
         drafting = None
     excerpt = prober.excerpt(reply) + (" (ended by an error)" if reply.failed else "")
     outcome: Outcome = "followed" if sound else "malformed"
-    return TextRun(prepared.text, outcome, sound, drafting, excerpt, reply.prompt_tokens, None)
+    return TextRun(prepared.text, outcome, sound, drafting, excerpt, reply.prompt_tokens, None, sent.alone)
 
 
 async def _is_drafted_freely(prober: Prober, request: Request, reply: Reply, steps: slice) -> bool:
@@ -82,15 +82,13 @@ async def _is_drafted_freely(prober: Prober, request: Request, reply: Reply, ste
 
 
 def _drafting(sent: Sent, steps: slice) -> Drafting | None:
-    """From the chunks alone: vLLM does not count the drafts that a grammar refuses."""
-    accepted = [(chunk.tokens or 0) - 1 for chunk in sent.reply.chunks[steps]]
-    # Merged chunks overstate, so the counters must bear them out.
-    counted = sent.exact.accepted if sent.exact else sent.everyone.accepted
-    if not (
-        sent.k and accepted and all(0 <= each <= sent.k for each in accepted) and sum(accepted) <= counted
-    ):
-        return None
-    return Drafting(tuple(map(accepted.count, range(sent.k + 1))))
+    """From the stream alone: vLLM does not count the drafts that a grammar refuses."""
+    start, end, _ = steps.indices(len(sent.reply.chunks))
+    # A step with no draft is what a grammar's fault looks like, so here it counts as a rejection.
+    drafts = sent.everyone.drafts + sent.everyone.undrafted_steps
+    everyone = sent.everyone._replace(drafts=drafts, drafted=drafts * (sent.k or 0))
+    found = replace(sent, everyone=everyone).drafting_in(start, end)
+    return found if found and found.steps else None
 
 
 def _is_weak(drafting: Drafting) -> bool:

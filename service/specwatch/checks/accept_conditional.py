@@ -1,7 +1,8 @@
-"""accept-conditional: the drafter passes cold and greedy, and fails when sampled, warm, batched or long."""
+"""accept-conditional: the drafter passes alone, yet fails when sampled, warm, batched, structured or long."""
 
-from dataclasses import replace
+from typing import Any
 
+from specwatch.checks.causes.diagnosis import diagnosed
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import Trial, cold_trials
 from specwatch.checks.reasoning.conditions import (
@@ -21,26 +22,6 @@ MOST_ATTEMPTS = 4
 # How far under the cold run's score a condition must surely be to fail, and may be and still pass.
 FAILING_GAP = 0.25
 PASSING_GAP = 0.15
-
-ADVICE: dict[str, tuple[str, str]] = {
-    "sampled": (
-        "Verification mishandles sampling, for instance by losing the request's temperature.",
-        "Change vLLM's version or the sampler's backend, or serve sampled traffic without speculation.",
-    ),
-    "warm": (
-        "After a prefix-cache hit, the drafter's own cache for that prefix is missing or stale.",
-        "Upgrade vLLM, drop `disable_eagle_block_drop`, or weigh --no-enable-prefix-caching against it.",
-    ),
-    "batched": (
-        "In a batch the drafter gets other requests' slots or padding, often through a captured CUDA graph.",
-        "Try --enforce-eager or --no-async-scheduling to find the path at fault, or lower --max-num-seqs.",
-    ),
-    "long-context": (
-        "The context is past what the drafter was trained or configured for.",
-        "Give the drafter the target's RoPE scaling, use one trained for long context, or set "
-        "`max_model_len` in --speculative-config so that long requests do not speculate.",
-    ),
-}
 
 
 def judge(evidence: Evidence) -> Result | Need:
@@ -73,7 +54,7 @@ def judge(evidence: Evidence) -> Result | Need:
     failed = [condition for condition, score in scores.items() if score.at_most(SURE) < failing]
     if bad := failed or [each for each, score in scores.items() if score.at_most(LIKELY) < passing]:
         again = control_after(evidence, max(found.last_at[each] for each in bad), control.text)
-        return again or _finding(control, found, bad, confirmed=bool(failed))
+        return again or _finding(evidence, control, found, bad, confirmed=bool(failed))
     for condition, obstacle in found.obstacles.items():
         # A repeat only sharpens the score of a drafter that has been seen to work.
         if _score(found.runs.get(condition, [])).at_least(LIKELY) <= evidence.thresholds.collapse_score:
@@ -118,22 +99,33 @@ def _describe(condition: Condition, runs: list[TextRun]) -> str:
     return "warm (long-cached)" if condition == "long-lived" else condition
 
 
-def _finding(control: Trial, found: Survey, bad: list[Condition], *, confirmed: bool) -> Result:
+def _facts(condition: Condition, runs: list[TextRun]) -> dict[str, Any]:
+    drafting = _drafting(runs)
+    assert drafting
+    return {
+        "condition": condition_name(condition),
+        "context_tokens": runs[0].prompt_tokens,
+        "first_rate": drafting.by_position[0] / drafting.steps,
+        "alone": all(run.alone for run in runs),
+    }
+
+
+def _finding(
+    evidence: Evidence, control: Trial, found: Survey, bad: list[Condition], *, confirmed: bool
+) -> Result:
     assert control.drafting
     names = list(dict.fromkeys(map(condition_name, bad)))
     lengths = _accept_lengths(found)
     cold, worst = control.drafting.accept_length, min(lengths[each] for each in bad)
     when = " and ".join(_describe(each, found.runs[each]) for each in bad)
     finding = Result(
-        "regressed",
+        "regressed" if confirmed else "suspected",
         f"The drafter {'fails' if confirmed else 'is weaker'} only on {when} requests: "
         f"accept length {worst:.2f} on predictable text, against {cold:.2f} otherwise.",
         {"conditions": names, "accept_length": worst, "cold_accept_length": round(cold, 3)},
         cost=f"About {cold - worst:.1f} tokens lost per step on such requests.",
-        cause=" ".join(ADVICE[name][0] for name in names),
-        remedy=" ".join(ADVICE[name][1] for name in names),
         kind=names[0],
         severity=len(names),
         faults=tuple(names),
     )
-    return finding if confirmed else replace(finding, state="suspected")
+    return diagnosed(finding, evidence, "conditional", *(_facts(each, found.runs[each]) for each in bad))

@@ -3,8 +3,9 @@
 from math import exp
 from statistics import fmean
 
+from specwatch.checks.causes.diagnosis import diagnosed
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.following import could_show, next_round, when_it_began
+from specwatch.checks.reasoning.following import could_show, next_round, onset, when_it_began
 from specwatch.checks.reasoning.rounds import has_drafts
 from specwatch.checks.reasoning.track import ACCEPT, Track
 from specwatch.checks.statistics import as_loss
@@ -31,7 +32,11 @@ def judge(evidence: Evidence) -> Result | Need:
     trend = track.trend(series)
     if trend is None or not could_show(evidence, series):
         return unknown("No fixed prompt had drafts that can be compared with the baseline's under this load.")
-    return _finding(track, series, trend) if trend.state in FINDINGS else _no_finding(evidence, track, series)
+    if trend.state in FINDINGS:
+        return diagnosed(
+            _finding(track, series, trend), evidence, "regression", onset(trend) | {"alone": True}
+        )
+    return _no_finding(evidence, track, series)
 
 
 def _was_unsound(baseline: Report) -> bool:
@@ -107,10 +112,6 @@ def _finding(track: Track, series: str, trend: Trend) -> Result:
         _figures(track, trend) | {"rounds": trend.rounds, "prompt": prompt},
         cost=f"About {before - after:.2f} tokens lost per step, so such text takes "
         f"{before / after - 1:.0%} more steps.",
-        cause="Something changed what the drafter sees or computes: its weights or quantization, the KV "
-        "cache's dtype, the attention backend, or vLLM's version. With no restart, its state has decayed.",
-        remedy="Undo the changes since the baseline one at a time, with `specwatch check --baseline` after "
-        "each; if there were none, restart vLLM. If the loss is intended, run `specwatch baseline --accept`.",
         kind="one-prompt" if prompt else "all-prompts",
         severity=round(change.fraction_lost, 3),
         faults=(f"one-prompt:{prompt}",) if prompt else (),

@@ -3,6 +3,7 @@
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.signatures import SIGNATURES, Signature, diagnose
 from specwatch.model.result import Need, Result, State, skipped, unknown
+from specwatch_probes.log.facts import Stall
 
 FIRST_RELEASE_WITHOUT_V0_CRASH = (0, 6, 4)
 
@@ -13,6 +14,8 @@ def judge(evidence: Evidence) -> Result | Need:
         message = crash.message or "the log ends before the exception"
         figures: dict[str, object] = {"message": crash.message or None, "frames": list(crash.frames)}
         return _finding("regressed", f"vLLM crashed ({signature.id}): {message}", signature, figures)
+    if (stall := evidence.log.stall) and not evidence.measured("cold", evidence.engines[0]):
+        return _stalled(stall)
     if may_crash_on_partial_hit(evidence):
         return _judge_partial_hit(evidence)
     if evidence.died_under:
@@ -23,6 +26,27 @@ def judge(evidence: Evidence) -> Result | Need:
     if evidence.log.recognised:
         return Result("ok", "The log's last start holds no crash.")
     return skipped("There is no log to read.")
+
+
+def _stalled(stall: Stall) -> Result:
+    what = (
+        "vLLM has waited for one of its processes"
+        if stall.waits_for_worker
+        else "running requests got no token"
+    )
+    summary = f"At the log's end, {what} for {stall.seconds} s."
+    if not stall.serving:
+        return unknown(f"{summary} It was still starting, and loading or compiling can take that long.")
+    return Result(
+        "suspected",
+        summary,
+        {"signature": "hang", "seconds": stall.seconds},
+        cost="Requests hang, though the process is up and may pass its health check.",
+        cause="A worker is stuck: in a collective that another rank never joined, a kernel or a compilation.",
+        remedy="Take `py-spy dump` of each worker to see where it waits, then restart vLLM.",
+        kind="hang",
+        severity=1,
+    )
 
 
 def may_crash_on_partial_hit(evidence: Evidence) -> bool:

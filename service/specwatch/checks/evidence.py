@@ -18,6 +18,7 @@ from specwatch_probes.prompts.alignment import LARGEST_STARTING_BLOCK, Grid
 from specwatch_probes.prompts.fixed import FixedRound
 from specwatch_probes.prompts.predictable import Prepared, Text, TextRun
 from specwatch_probes.prompts.reuse import Reuse
+from specwatch_probes.text import printable
 from specwatch_probes.versions import release
 
 NO_LOG = LogFacts()
@@ -57,7 +58,8 @@ class Evidence:
     baseline: Report | None = None
     track: Track | None = None
     log: LogFacts = NO_LOG
-    previous: Server | None = None
+    # For each check, the server as it was when it last passed.
+    last_right: dict[CheckId, Server] = field(default_factory=dict)
 
     scrape: Scrape | None = None
     served_version: str | None = None
@@ -92,7 +94,29 @@ class Evidence:
 
     @property
     def release(self) -> tuple[int, int, int] | None:
-        return release(self.version, self.scrape.releases_shown if self.scrape else ())
+        stated = release(self.version, self.scrape.releases_shown if self.scrape else ())
+        return max(filter(None, (stated, self.log.least_release)), default=None)
+
+    @property
+    def server(self) -> Server:
+        scrape, model, log = self.scrape, self.model, self.log
+        logged: dict[str, Any] = {
+            name: printable(value, 200)
+            for name in ("method", "drafter", "quantization", "attention_backend", "graph_mode")
+            if (value := getattr(log, name))
+        }
+        return Server(
+            model=(scrape and scrape.model) or (model and model.root) or log.model,
+            version=self.version,
+            weights=model.root if model else log.model,
+            k=self.k,
+            speculates=self.speculates,
+            prefix_caching=self.prefix_caching,
+            engines=len(scrape.engines) if scrape else None,
+            started=scrape.started if scrape else None,
+            kv_cache_dtype=self.cache.dtype or log.kv_cache_dtype,
+            **logged,
+        )
 
     @property
     def cache(self) -> CacheConfig:

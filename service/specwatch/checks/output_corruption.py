@@ -1,10 +1,12 @@
-"""output-corruption: garbage, a loop or nothing, again and again, where the right reply is known."""
+"""output-corruption: garbage, a loop, nothing or broken JSON, repeatedly, where the right reply is known."""
 
 from dataclasses import replace
 
+from specwatch.checks.causes.diagnosis import diagnosed
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.cold import any_followed_text, attempts_of, known_text
 from specwatch.checks.reasoning.conditions import condition_name, control_after, mostly_digressed, survey
+from specwatch.checks.reasoning.rounds import same_prompt
 from specwatch.model.result import Need, Result, unknown
 from specwatch_probes.prompts.continuation import CORRUPT
 from specwatch_probes.prompts.predictable import TextRun
@@ -12,29 +14,8 @@ from specwatch_probes.prompts.predictable import TextRun
 REPEATS = 3
 MOST_ATTEMPTS = 8
 
-_SYMPTOMS = {"garbage": "garbage", "loop": "a loop", "empty": "empty"}
-ADVICE = {
-    "cold": (
-        "The engine's state or weights have gone bad, or a new kernel or quantization computes wrongly.",
-        "Take the server out of service and restart it. If it persists, undo the last upgrade or flag.",
-    ),
-    "sampled": (
-        "The sampler gets wrong parameters or probabilities, typically while it verifies drafts.",
-        "Remove --speculative-config to confirm, and leave it off until you have changed vLLM's version.",
-    ),
-    "warm": (
-        "Blocks or mamba states from the prefix cache are not those that the prompt produced.",
-        "Start with --no-enable-prefix-caching until you have changed vLLM's version or patch.",
-    ),
-    "batched": (
-        "Requests in a batch read each other's state or padding.",
-        "Try --enforce-eager, then without --speculative-config; --max-num-seqs 1 avoids it meanwhile.",
-    ),
-    "long-context": (
-        "Positions past some length are mishandled: RoPE scaling, a sliding window or chunked prefill.",
-        "Check the model's RoPE settings and --kv-cache-dtype, and lower --max-model-len meanwhile.",
-    ),
-}
+_SYMPTOMS = {"garbage": "garbage", "loop": "a loop", "empty": "empty", "malformed": "malformed"}
+_COST = "Users whose requests take this path get wrong answers, and no error."
 
 
 def judge(evidence: Evidence) -> Result | Need:
@@ -45,7 +26,7 @@ def judge(evidence: Evidence) -> Result | Need:
         attempts = attempts_of(evidence, engine, known)
         runs = [run for attempt in attempts for run in attempt.runs]
         if _is_corrupt(runs[-MOST_ATTEMPTS:]):
-            return _finding({"cold": runs}, "it used to continue rightly", engine)
+            return _finding(evidence, {"cold": runs}, "it used to continue rightly", engine)
         if not attempts or _wants_more(runs, len(attempts)):
             return Need("cold", engine, known.form if attempts else known)
 
@@ -60,11 +41,38 @@ def judge(evidence: Evidence) -> Result | Need:
     if corrupt := {condition: runs for condition, runs in found.runs.items() if _is_corrupt(runs)}:
         again = control_after(evidence, max(found.last_at[each] for each in corrupt), text)
         by_name = {condition_name(condition): runs for condition, runs in corrupt.items()}
-        return again or _finding(by_name, "it otherwise continues rightly", None)
+        return again or _finding(evidence, by_name, "it otherwise continues rightly", None)
+    if own := _judge_own_requests(evidence):
+        return own
     summary = f"Replies are sound when {', '.join(['cold', *found.runs])}."
     if found.untested:
         summary += f" Not tested: {', '.join(found.untested)}."
     return next(iter(found.obstacles.values()), Result("ok", summary, {"not_tested": found.untested}))
+
+
+def _judge_own_requests(evidence: Evidence) -> Result | Need | None:
+    """The operator's own requests, whose tool calls or JSON always parsed in the baseline."""
+    before = evidence.baseline.probes.rounds if evidence.baseline else []
+    for name, like in before[-1].items() if before else ():
+        if {run.parses for run in same_prompt(before, name, like)} - {None} != {True}:
+            continue
+        rounds = evidence.rounds[-MOST_ATTEMPTS:]
+        outcomes = [run.parses for run in same_prompt(rounds, name, like)]
+        if (broken := outcomes.count(False)) >= max(REPEATS, len(outcomes) / 2):
+            finding = Result(
+                "regressed",
+                f"{broken} of {len(outcomes)} replies to the {name} prompt held a tool call or JSON that "
+                "does not parse. In the baseline all did.",
+                {"conditions": ["tool-call"], "corrupt": broken, "runs": len(outcomes), "prompt": name},
+                cost=_COST,
+                kind="tool-call",
+                severity=1,
+            )
+            return diagnosed(finding, evidence, "corruption", {"condition": "tool-call"})
+        if not rounds or (broken and len(rounds) < MOST_ATTEMPTS):
+            refusal = evidence.refusal("fixed")
+            return Need("fixed", evidence.engines[0]) if not refusal or refusal.state == "unknown" else None
+    return None
 
 
 def _never_right(evidence: Evidence) -> Result:
@@ -73,7 +81,9 @@ def _never_right(evidence: Evidence) -> Result:
     # A chat model may end raw text at once, and that is no fault.
     told = [run for run in runs if run.text.chat or run.outcome != "empty"] or runs
     if len(_corrupt_runs(told)) * 2 > len(told):
-        return replace(_finding({"cold": runs}, "nearly any model continues", None), state="suspected")
+        return replace(
+            _finding(evidence, {"cold": runs}, "nearly any model continues", None), state="suspected"
+        )
     return unknown("The target did not continue any predictable text, so no right reply is known.")
 
 
@@ -92,21 +102,31 @@ def _wants_more(runs: list[TextRun], attempts: int) -> bool:
     return attempts < MOST_ATTEMPTS and doubtful and not _is_corrupt(runs)
 
 
-def _finding(by_condition: dict[str, list[TextRun]], contrast: str, engine: str | None) -> Result:
+def _finding(
+    evidence: Evidence, by_condition: dict[str, list[TextRun]], contrast: str, engine: str | None
+) -> Result:
     runs = [run for each in by_condition.values() for run in each]
     corrupt = _corrupt_runs(runs)
     symptoms = " or ".join(dict.fromkeys(_SYMPTOMS[run.outcome] for run in corrupt))
     names = list(by_condition)
     when = "" if names == ["cold"] else f" when {' and '.join(names)}"
     where = f" on engine {engine}" if engine is not None else ""
-    return Result(
+    finding = Result(
         "regressed",
         f"{len(corrupt)} of {len(runs)} replies were {symptoms}{when}{where}, for a text that {contrast}.",
         {"conditions": names, "corrupt": len(corrupt), "runs": len(runs), "example": corrupt[-1].excerpt},
-        cost="Users whose requests take this path get wrong answers, and no error.",
-        cause=" ".join(ADVICE[name][0] for name in names),
-        remedy=" ".join(ADVICE[name][1] for name in names),
+        cost=_COST,
         kind=names[0],
         severity=len(names),
         faults=tuple(names),
+    )
+    spared = engine is not None and any(
+        run.outcome == "followed"
+        for other in evidence.engines
+        if other != engine
+        for attempt in evidence.measured("cold", other)
+        for run in attempt.runs
+    )
+    return diagnosed(
+        finding, evidence, "corruption", *({"condition": name, "spares_an_engine": spared} for name in names)
     )

@@ -2,8 +2,9 @@
 
 from math import exp
 
+from specwatch.checks.causes.diagnosis import diagnosed
 from specwatch.checks.evidence import Evidence
-from specwatch.checks.reasoning.following import could_show, next_round, when_it_began
+from specwatch.checks.reasoning.following import could_show, next_round, onset, when_it_began
 from specwatch.checks.reasoning.track import SPEED
 from specwatch.checks.trend import Trend
 from specwatch.model.result import FINDINGS, Need, Result, skipped, unknown
@@ -29,7 +30,8 @@ def judge(evidence: Evidence) -> Result | Need:
     after = before / exp(change.loss)
     figures = {"tokens_per_second": round(after, 2), "baseline_tokens_per_second": round(before, 2)}
     if trend.state in FINDINGS:
-        return _finding(trend, figures, bool(evidence.speculates and not baseline.server.speculates))
+        finding = _finding(trend, figures, bool(evidence.speculates and not baseline.server.speculates))
+        return diagnosed(finding, evidence, "slowdown", onset(trend))
     if trend.state == "unknown":
         refusal = evidence.refusal("fixed")
         doubt = f"{trend.rounds} rounds cannot tell a change of {-change.fraction_lost:+.0%} from noise."
@@ -44,18 +46,6 @@ def judge(evidence: Evidence) -> Result | Need:
 
 
 def _finding(trend: Trend, figures: dict[str, float], began_speculating: bool) -> Result:
-    if began_speculating:
-        cause = "Drafting and verifying cost more than the accepted tokens save."
-        remedy = "Lower num_speculative_tokens, use a lighter drafter, or remove --speculative-config."
-    else:
-        cause = (
-            "Steps take longer: CUDA graphs were lost, a slower kernel or backend was chosen, or the GPU "
-            "is throttled or shared."
-        )
-        remedy = (
-            "Compare the two start-up logs for the backend and the graph mode, and check the GPU's clocks. "
-            "If the change is intended, run `specwatch baseline --accept`."
-        )
     change = trend.change
     return Result(
         trend.state,
@@ -64,8 +54,6 @@ def _finding(trend: Trend, figures: dict[str, float], began_speculating: bool) -
         f"{figures['baseline_tokens_per_second']:.1f}.{when_it_began(trend)}",
         figures,
         cost=f"Each reply takes {exp(change.loss) - 1:.0%} longer.",
-        cause=cause,
-        remedy=remedy,
         kind="speculation" if began_speculating else "steps",
         severity=round(change.fraction_lost, 3),
     )

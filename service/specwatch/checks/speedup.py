@@ -36,7 +36,6 @@ class UsersSpeed:
         if last is not None and now > last and steps > 0 and users.step_seconds:
             # The gauge misses a burst between scrapes, and the mean over time thins one out.
             streams = max(running, users.token_gap_seconds / (now - last), 1)
-            # A probe's gaps cannot be subtracted, but it ran in the same steps as users' requests.
             self._windows.append(_Window(now, streams, tokens, steps, steps * users.step_seconds))
         while self._windows and self._windows[0].end < now - RECENT_SECONDS:
             self._windows.popleft()

@@ -1,6 +1,7 @@
 """Inspects one server: opens it, judges the evidence, measures what a check needs, and judges again."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -28,6 +29,7 @@ from specwatch_probes.errors import (
     AsleepError,
     BudgetSpentError,
     BusyError,
+    HungError,
     LaterError,
     RejectedError,
     ServerError,
@@ -67,7 +69,7 @@ class Inspection:
         self.budget = Budget(settings.budgets, one_round_only=once)
         self.evidence = Evidence(settings.thresholds, settings.risky, live=True)
         self.quarantine = Quarantine()
-        self.obstacles = Obstacles(for_good=once)
+        self.obstacles = Obstacles(once=once)
         self.cost = Cost()
         # Why the server cannot be read, and an outside reason to send it nothing for now.
         self.unreachable: str | None = "The server has not been scraped yet."
@@ -194,9 +196,11 @@ class Inspection:
 
     async def settle(self) -> None:
         """Measures until no check can get further."""
-        while need := self.judge():
-            await asyncio.sleep(need.not_before - self.evidence.now)
-            await self.measure(need, "verdict")
+        while (need := self.judge()) or self.obstacles.next_end(self.evidence.now) < math.inf:
+            now = self.evidence.now
+            await asyncio.sleep((need.not_before if need else self.obstacles.next_end(now) + 0.001) - now)
+            if need:
+                await self.measure(need, "verdict")
 
     def judge(self) -> Need | None:
         """Brings the results up to date, and names the most urgent probe that can go."""
@@ -210,7 +214,9 @@ class Inspection:
         unread = self.unreachable or (None if self.identified else _NOT_YET_KNOWN)
         today = datetime.fromtimestamp(self._wall_clock(), UTC).date()
         needs = self._judge.judge(evidence, self.settings.waivers, today, unread)
-        evidence.passed |= {each.id for each in self.results.values() if each.state == "ok"}
+        passing = [each.id for each in self.results.values() if each.state == "ok"]
+        evidence.passed.update(passing)
+        evidence.last_right |= dict.fromkeys(passing, evidence.server)
         for part, checks in PROOFS.items():
             if any(each.is_finding for each in self.results.values() if each.id in checks):
                 evidence.users.doubt(part, now)
@@ -236,7 +242,8 @@ class Inspection:
         allowance = self.budget.allowance(need.probe, purpose, began, evidence.capacity_tokens)
         if allowance is None:
             if purpose == "verdict":
-                self.obstacles.put_off(need.probe, "The time allowed for probes is spent.", began)
+                spent = "The time allowed for probes is spent."
+                self.obstacles.put_off(need.probe, spent, began, queueing=False, may_pass=False)
             return False
         prober = self.prober(allowance, need.engine)
         reading, error = Reading(None), "cancelled"
@@ -292,7 +299,8 @@ class Inspection:
                 evidence.store.withdraw(each)
             if purpose == "verdict":
                 reason = f"The {kind} probe could not finish: {failure}."
-                self.obstacles.put_off(kind, reason, self.clock(), queueing=isinstance(failure, BusyError))
+                queueing, may_pass = (isinstance(failure, each) for each in (BusyError, LaterError))
+                self.obstacles.put_off(kind, reason, self.clock(), queueing=queueing, may_pass=may_pass)
             return False
         lost = unanswered and not isinstance(failure, RejectedError)
         if lost and await seems_down(self.observer.client):
@@ -303,10 +311,12 @@ class Inspection:
             )
             reason = f"{how.format(kind)}: {failure}"
             only_this = isinstance(failure, RejectedError) and kind not in vital
-            self.obstacles.fail(kind, reason, self.clock())
+            # A gateway's fault comes at once, and leaves vLLM up. A hang is not worth waiting out twice.
+            may_pass = not (evidence.died_under or isinstance(failure, RejectedError | HungError))
+            self.obstacles.fail(kind, reason, self.clock(), may_pass=may_pass)
             evidence.store.withdraw(kind, need.engine)
             for each in () if only_this else vital:
-                self.obstacles.fail(None, reason, self.clock())
+                self.obstacles.fail(None, reason, self.clock(), may_pass=may_pass)
                 evidence.store.withdraw(each)
         return lost
 
@@ -330,22 +340,21 @@ class Inspection:
         """Nothing measured on the last process holds for this one."""
         self._journal.server_ended()
         old = self.evidence
-        previous = self.server if self.identified else old.previous
         old.users.start_again()
         if old.track:
             old.track.start_again()
-        lasting = (old.users, old.baseline, old.track, old.log, previous)
+        lasting = (old.users, old.baseline, old.track, old.log, old.last_right)
         self.evidence = Evidence(
             old.thresholds, old.risky, old.live, old.now, *lasting, unread_log=old.unread_log
         )
-        self.obstacles, self.identified = Obstacles(for_good=self._once), False
+        self.obstacles, self.identified = Obstacles(once=self._once), False
         self.budget.end_round()
         self.give_up(_NOT_YET_KNOWN)
 
 
 def _shifted(result: Result, seconds: float) -> Result:
     at, until, since = (
-        None if each is None or each == float("inf") else round(each + seconds, 3)
+        None if each is None or each == math.inf else round(each + seconds, 3)
         for each in (result.measured_at, result.holds_until, result.since)
     )
     return replace(result, measured_at=at, holds_until=until, since=since)

@@ -18,22 +18,28 @@ class _Obstacle(NamedTuple):
 
 
 class Obstacles:
-    def __init__(self, *, for_good: bool) -> None:
-        self._for_good = for_good
+    def __init__(self, *, once: bool) -> None:
+        """For one inspection alone, a probe gets one more try, and only past what may be a passing fault."""
+        self._once = once
         # Under None, what stops all probes.
         self._met: dict[ProbeKind | None, _Obstacle] = {}
 
-    def put_off(self, kind: ProbeKind, reason: str, now: float, *, queueing: bool = False) -> None:
+    def put_off(self, kind: ProbeKind, reason: str, now: float, *, queueing: bool, may_pass: bool) -> None:
         """The server is well, and the probe only has to wait."""
         since = self._met[kind].since if kind in self._met else now
         lasting = {"always_queueing": True} if queueing and now - since >= LONGEST_RETRY_SECONDS / 3 else {}
-        until = math.inf if self._for_good else now + 4 * RETRY_SECONDS
-        self._met[kind] = _Obstacle(until, Result("unknown", reason, lasting), since, 0)
+        wait = self._wait(kind, 4 * RETRY_SECONDS, may_pass)
+        self._met[kind] = _Obstacle(now + wait, Result("unknown", reason, lasting), since, 0)
 
-    def fail(self, kind: ProbeKind | None, reason: str, now: float) -> None:
+    def fail(self, kind: ProbeKind | None, reason: str, now: float, *, may_pass: bool) -> None:
         times = self._met[kind].times if kind in self._met else 0
-        wait = math.inf if self._for_good else min(RETRY_SECONDS * 2 ** min(times, 10), LONGEST_RETRY_SECONDS)
+        wait = self._wait(kind, min(RETRY_SECONDS * 2 ** min(times, 10), LONGEST_RETRY_SECONDS), may_pass)
         self._met[kind] = _Obstacle(now + wait, Result("unknown", reason), now, times + 1)
+
+    def _wait(self, kind: ProbeKind | None, seconds: float, may_pass: bool) -> float:
+        if not self._once:
+            return seconds
+        return RETRY_SECONDS / 5 if may_pass and kind not in self._met else math.inf
 
     def clear(self, kind: ProbeKind) -> None:
         self._met.pop(kind, None)

@@ -14,7 +14,6 @@ from specwatch_probes.drafting import Drafting, pooled
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.prober import Cost
 from specwatch_probes.prompts.fixed import FixedRound
-from specwatch_probes.text import printable
 
 
 def build_report(
@@ -45,18 +44,7 @@ def build_name(evidence: Evidence) -> str:
 
 
 def describe_server(evidence: Evidence, settings: ServerSettings) -> Server:
-    scrape, model, log = evidence.scrape, evidence.model, evidence.log
-    return Server(
-        url=settings.endpoint.address.url if settings.endpoint else None,
-        model=(scrape and scrape.model) or (model and model.root) or log.model,
-        version=evidence.version,
-        weights=model.root if model else log.model,
-        method=log.method and printable(log.method, 40),
-        k=evidence.k,
-        speculates=evidence.speculates,
-        prefix_caching=evidence.prefix_caching,
-        engines=len(scrape.engines) if scrape else None,
-    )
+    return replace(evidence.server, url=settings.endpoint.address.url if settings.endpoint else None)
 
 
 def _measured(evidence: Evidence) -> Measured:

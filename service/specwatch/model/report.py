@@ -39,6 +39,14 @@ class Server:
     speculates: bool | None = None
     prefix_caching: bool | None = None
     engines: int | None = None
+    # Unix time, by which a later run knows the same process.
+    started: float | None = None
+    kv_cache_dtype: str | None = None
+    # Only the log gives these.
+    drafter: str | None = None
+    quantization: str | None = None
+    attention_backend: str | None = None
+    graph_mode: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

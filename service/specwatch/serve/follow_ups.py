@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from specwatch.checks.accept_collapse import FEWEST_DRAFTS
 from specwatch.checks.reasoning.score import accept_length_at
+from specwatch.checks.reasoning.traffic import FEWEST_DRAFTS
 from specwatch.engine.inspection import Inspection
 from specwatch.model.result import Need
 from specwatch_probes.metrics.counters import Counters
@@ -80,7 +80,7 @@ class FollowUps:
             # Users have had a hit that the measured alignment cannot give.
             if need.probe == "grid" and meter.gcd_of_hits(need.engine) % (last.value.alignment or 1):
                 return need
-            is_short_condition = need.probe in ("sampled", "batched", "warm")
+            is_short_condition = need.probe in ("sampled", "batched", "warm", "structured")
             if lasting and is_short_condition and evidence.now > last.at + CONDITIONS_AT_MOST_EVERY:
                 return need
         return None

@@ -4,13 +4,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
-from random import Random
 
 from specwatch.simulator.faults import AcceptLoss, Fault, WeakDrafter
 from specwatch.simulator.language import Style
 from specwatch.simulator.profile import Profile
-
-WOBBLE_SECONDS = 10.0
 
 
 def token_chance(style: Style, sampled: bool, fingerprint: int, profile: Profile) -> float | None:
@@ -60,17 +57,3 @@ def _accept_length(chance: float, k: int) -> float:
 @lru_cache(maxsize=4096)
 def _curve(chance: float, k: int, late_chance: float, late_from: int) -> tuple[float, ...]:
     return tuple(accumulate((chance if position < late_from else late_chance for position in range(k)), mul))
-
-
-class Wobble:
-    """A factor on accept length that all requests share, so that it does not average out within a round."""
-
-    def __init__(self, deviation: float, rng: Random) -> None:
-        self._deviation, self._rng = deviation, rng
-        self._window = -1.0
-        self._factor = 1.0
-
-    def at(self, now: float) -> float:
-        if self._deviation and now // WOBBLE_SECONDS != self._window:
-            self._window, self._factor = now // WOBBLE_SECONDS, self._rng.gauss(1.0, self._deviation)
-        return self._factor

@@ -13,6 +13,7 @@ from specwatch.simulator.faults import (
     Fault,
     HiddenHits,
     Situation,
+    SlowSteps,
 )
 from specwatch.simulator.generation import Generation, Step
 from specwatch.simulator.profile import Profile
@@ -20,6 +21,7 @@ from specwatch.simulator.request import ServerDown
 from specwatch.simulator.tokenizer import END
 from specwatch.simulator.traffic import IDLE, Load
 from specwatch.simulator.users import Users, queue_seconds, step_seconds
+from specwatch.simulator.wobble import Wobble
 
 # Timers can fire a rounding error early; a step so near its time is done.
 _CLOCK_SLACK = 1e-6
@@ -33,7 +35,8 @@ class Engine:
         self._index, self._profile, self._started_at, self._rng = index, profile, started_at, rng
         # Users draw from a stream of their own, so that a scrape does not change what a request gets.
         self._users_rng = Random(rng.random())
-        self._wobble = drafter.Wobble(profile.accept_wobble, Random(rng.random()))
+        self._wobble = Wobble(profile.accept_wobble, profile, Random(rng.random()))
+        self._step_wobble = Wobble(profile.step_wobble, profile, Random(rng.random()))
         positions = profile.k if profile.method else 0
         self._counters = Counters(accepted_per_position=[0] * positions)
         self._api_share = self._counters.copy()
@@ -74,8 +77,8 @@ class Engine:
             seconds -= lost
         if load.users:
             others = len(self.active)
-            faults = self._faults_in(self._users.situation(load, others, now), now) if self.faults else ()
-            self._users.serve(load, now, seconds, others, faults, self._wobble.at(now))
+            faults = self._faults_in(self._users.situation(load, others, now), now)
+            self._users.serve(load, now, seconds, others, faults, self._wobble.at(now, self._running()))
 
     def admit(self, generation: Generation, now: float) -> None:
         profile, request = self._profile, generation.request
@@ -142,13 +145,16 @@ class Engine:
         return min(self.load.users, self._profile.max_running) + len(self.active)
 
     def _faults_in(self, situation: Situation, now: float) -> Sequence[Fault]:
-        return [
+        faults = [
             fault
             for fault in self.faults
             if fault.engine in (None, self._index)
             and fault.onset(self._started_at) <= now
             and fault.covers(situation)
         ]
+        if self._profile.step_wobble:
+            faults.append(SlowSteps(1 / self._step_wobble.at(now, self._running())))
+        return faults
 
     def _plan_all(self, now: float) -> None:
         """The batch has changed, so the steps to come are drawn again for all that are in it."""
@@ -167,6 +173,7 @@ class Engine:
         running, fingerprint = self._running(), language.fingerprint(generation.request.prompt)
         situation = generation.situation._replace(batched=running > 1)
         k = profile.k_at(running)
+        streamed = next(step.end for step in reversed(generation.steps) if not step.merged)
         for passage_end in (reply.prose_from or 0, length):
             if end >= passage_end:
                 continue
@@ -175,7 +182,9 @@ class Engine:
             seconds = step_seconds(profile, running, faults)
             chance = drafter.token_chance(style, situation.sampled, fingerprint, profile)
             curve = (
-                () if chance is None or not k else drafter.survival(chance, k, faults, self._wobble.at(now))
+                ()
+                if chance is None or not k
+                else drafter.survival(chance, k, faults, self._wobble.at(now, running))
             )
             drafted = len(curve)
             repeats = profile.repeats_when_alone and running == 1 and not faults
@@ -185,5 +194,8 @@ class Engine:
                 while accepted < drafted and luck < curve[accepted]:
                     accepted += 1
                 time, end = time + seconds, min(length, end + 1 + accepted)
-                merged = end < length and draw() < profile.merged_chunk_share
+                merged = end < length and (
+                    draw() < profile.merged_chunk_share or end - streamed < profile.stream_interval
+                )
+                streamed = streamed if merged else end
                 generation.steps.append(Step(time, end, drafted, accepted, merged))

@@ -37,7 +37,12 @@ class Profile:
     k_under_load: tuple[tuple[int, int], ...] = ()  # Rising pairs of (running requests, k from there on).
     adaptive_verification: bool = False  # All k are still drafted under load, and that many are verified.
     pattern_acceptance: float = 0.97  # The chance of each draft token on predictable text.
-    accept_wobble: float = 0.0  # Standard deviation of a common factor on accept length, redrawn every 10 s.
+
+    # Noise: standard deviations of factors that all requests share, how long one lasts, and its kind.
+    accept_wobble: float = 0.0
+    step_wobble: float = 0.0
+    wobble_seconds: float = 10.0
+    wobble_shape: Literal["normal", "heavy-tailed", "drifting", "follows the load"] = "normal"
 
     # Prefix cache
     prefix_caching: bool = True
@@ -61,6 +66,7 @@ class Profile:
     per_request_spec_metrics: Literal["summary", "detailed"] | None = None
     log_stats: bool = True
     api_key: str | None = None
+    stream_interval: int = 1
     merged_chunk_share: float = 0.0  # The chance that a step's tokens leave with the next step's.
 
     # The model's habits

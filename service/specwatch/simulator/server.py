@@ -9,7 +9,6 @@ from random import Random
 
 from specwatch.simulator.clock import Clock
 from specwatch.simulator.counters import ApiTotals, Counters, EngineReading
-from specwatch.simulator.drafter import WOBBLE_SECONDS
 from specwatch.simulator.engine import Engine
 from specwatch.simulator.faults import Fault
 from specwatch.simulator.generation import Chunk, Generation
@@ -17,6 +16,7 @@ from specwatch.simulator.profile import Profile
 from specwatch.simulator.request import Rejected, Request, ServerDown
 from specwatch.simulator.tokenizer import VOCABULARY_SIZE, decode, encode
 from specwatch.simulator.traffic import IDLE, Load, Traffic
+from specwatch.simulator.wobble import WOBBLE_SECONDS
 
 RECORD_LENGTH = 2000
 

@@ -3,34 +3,19 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from specwatch.model.report import Server
+
 Symptom = Literal["collapse", "conditional", "regression", "slowdown", "corruption"]
-
-
-@dataclass(frozen=True, slots=True)
-class Setup:
-    """How one process of vLLM was launched."""
-
-    version: str | None = None
-    weights: str | None = None
-    speculates: bool | None = None
-    method: str | None = None
-    drafter: str | None = None
-    k: int | None = None
-    prefix_caching: bool | None = None
-    quantization: str | None = None
-    kv_cache_dtype: str | None = None
-    attention_backend: str | None = None
-    graph_mode: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
     symptom: Symptom
-    now: Setup
+    now: Server
     # The version, if the server's features bear it out.
     release: tuple[int, int, int] | None = None
     # The last process in which this was right, if that was not this one.
-    before: Setup | None = None
+    before: Server | None = None
     began_while_running: bool = False
 
     # The requests that show it. `users` is their own traffic, of which nothing is known.

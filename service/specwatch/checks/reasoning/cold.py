@@ -28,6 +28,8 @@ class Trial:
     drafting: Drafting | None = None
     # The position from which it fails; 0 when it fails at all of them.
     fails_from: int = 0
+    # Whether no other request shared its steps.
+    alone: bool = False
 
     @property
     def score(self) -> Score:
@@ -102,11 +104,11 @@ def _trial(text: Text, attempts: list[Attempt], thresholds: Thresholds) -> Trial
     if drafting is None or not sum(drafting.trials()):
         return Trial(text, "undrafted", len(attempts))
     score = Score(*drafting.trials())
-    cliff = _weak_position(drafting)
+    cliff, alone = _weak_position(drafting), all(run.alone for run in runs)
     last_attempt = len(attempts) >= MOST_ATTEMPTS
     standing: Standing = "undecided"
     if cliff and Score(*drafting.trials(cliff)).at_most(SURE) < CLIFF_SCORE:
-        return Trial(text, "failed", len(attempts), drafting, cliff)
+        return Trial(text, "failed", len(attempts), drafting, cliff, alone)
     # Short drafts hide rejections, which flatters the score, but the first position is always drafted.
     first = score if drafting.whole else Score(drafting.steps - drafting.histogram[0], drafting.histogram[0])
     if min(score.at_most(SURE), first.at_most(SURE)) < thresholds.collapse_score:
@@ -117,7 +119,7 @@ def _trial(text: Text, attempts: list[Attempt], thresholds: Thresholds) -> Trial
     elif last_attempt:
         # A few stray drafts, as n-gram makes on counting, are no evidence either way.
         standing = "middling" if score.trials >= 30 else "undrafted"
-    return Trial(text, standing, len(attempts), drafting)
+    return Trial(text, standing, len(attempts), drafting, alone=alone)
 
 
 def _weak_position(drafting: Drafting) -> int | None:

@@ -9,7 +9,7 @@ from specwatch_probes.prober import SMALL_PROMPT_TOKENS
 from specwatch_probes.prompts.predictable import Condition, Text, TextRun
 
 # The long prompt is last: it takes what the token budget has left.
-CONDITIONS: tuple[Condition, ...] = ("sampled", "batched", "warm", "long-context")
+CONDITIONS: tuple[Condition, ...] = ("sampled", "batched", "warm", "structured", "long-context")
 
 
 @dataclass(slots=True)
@@ -90,6 +90,8 @@ def _obstacle(evidence: Evidence, condition: Condition, engine: str | None) -> R
 def _why_no_runs(condition: Condition, attempts: list[Attempt]) -> str:
     if condition == "long-lived":
         return "Users' prompts evict it before it is old."
+    if condition == "structured":
+        return "The server refused the schema, or did not apply it."
     if any(attempt.runs for attempt in attempts):
         return "The same prompt went as badly before it was cached."
     return "No prompt that fits this server could set it up."

@@ -41,6 +41,11 @@ def when_it_began(trend: Trend) -> str:
     return " It did not come with a restart, and has not yet outlasted what noise could do here."
 
 
+def onset(trend: Trend) -> dict[str, bool]:
+    """For the case. The first rounds of a process can pass before they add up to a loss."""
+    return {"began_while_running": False} if trend.with_restart else {}
+
+
 def wants_baseline_rounds(evidence: Evidence) -> bool:
     """Whether more rounds would make a sharper baseline at a fair price."""
     rounds = evidence.rounds

@@ -8,6 +8,7 @@ from specwatch.model.report import PREDICTABLE
 from specwatch_probes.errors import RejectedError
 from specwatch_probes.prompts import predictable
 from specwatch_probes.prompts.predictable import Text, TextRun
+from specwatch_probes.prompts.structured import run_structured
 
 SHORTEST_LONG_CONTEXT = 1024
 LONG_LIFE_SECONDS = 600
@@ -42,6 +43,13 @@ async def sampled(job: Job) -> Reading:
 
 async def batched(job: Job) -> Reading:
     return _attempt(job, await predictable.run_batched(job.prober, _text(job)))
+
+
+async def structured(job: Job) -> Reading:
+    try:
+        return _attempt(job, await run_structured(job.prober, _text(job)))
+    except RejectedError:
+        return _attempt(job, [])
 
 
 async def long_context(job: Job) -> Reading:
@@ -109,6 +117,11 @@ def is_ageing(evidence: Evidence) -> bool:
 
 def has_no_text(evidence: Evidence) -> str | None:
     return None if evidence.followed_text else "The target did not continue any predictable text."
+
+
+def cannot_take_grammar(evidence: Evidence) -> str | None:
+    is_old = (evidence.scrape and evidence.scrape.v0) or (evidence.release and evidence.release < (0, 9))
+    return "A grammar can crash this version while it speculates." if is_old else has_no_text(evidence)
 
 
 def has_no_text_or_hits(evidence: Evidence) -> str | None:
