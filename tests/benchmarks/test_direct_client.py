@@ -66,7 +66,7 @@ async def answers(profile, connect):
     async def generate(request):
         reply = await client.generate(profile.model, request, str(profile.engines - 1))
         chunks = [chunk._replace(seconds=round(chunk.seconds, 6)) for chunk in reply.chunks]
-        return replace(reply, chunks=chunks, seconds=round(reply.seconds, 6))
+        return replace(reply, thought="", chunks=chunks, seconds=round(reply.seconds, 6))
 
     for request in REQUESTS:
         await ask(scrape())

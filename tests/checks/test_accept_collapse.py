@@ -36,7 +36,7 @@ def test_one_fault_is_one_finding_with_its_cost_cause_and_remedy():
     finding = found["accept-collapse"]
     assert finding["evidence"]["tokens_lost_per_step"] == pytest.approx(9.4, abs=0.4)
     assert finding["evidence"]["causes"][0] == "checkpoint"
-    assert "MTP layers" in finding["remedy"] and "stride" not in finding["cause"]
+    assert "trained for this very target" in finding["remedy"] and "stride" not in finding["cause"]
     for explained in ("accept-conditional", "accept-regression", "slowdown"):
         assert found[explained]["evidence"] == {"explained_by": "accept-collapse"}
 

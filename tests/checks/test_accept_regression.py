@@ -25,7 +25,9 @@ def test_noise_is_no_difference(before, seed):
 
     assert found.trouble == {}
     assert found["accept-regression"]["state"] == "ok"
-    assert {figure["change"] for figure in found.comparison["figures"]} == {"same", "not comparable"}
+    changes = {figure["name"]: figure["change"] for figure in found.comparison["figures"]}
+    assert changes["accept length: all fixed prompts"] in ("same", "too noisy")
+    assert not {"better", "worse"} & set(changes.values())
 
 
 @pytest.mark.parametrize("seed", range(3))

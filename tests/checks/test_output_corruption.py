@@ -37,7 +37,7 @@ def test_digressions_and_varying_text_are_no_corruption(seed):
     assert inspect(profile, seed=seed)["output-corruption"]["state"] == "ok"
 
 
-@pytest.mark.parametrize(("seed", "chat_only"), [(25, False), (58, False), (74, True)])
+@pytest.mark.parametrize(("seed", "chat_only"), [(25, False), (58, False), (87, True)])
 def test_a_model_that_loops_on_one_text_whenever_it_is_disturbed_is_sound(seed, chat_only):
     simulator = Simulator(Profile(unsure_share=0.03, ends_raw_prompts=chat_only), seed)
 

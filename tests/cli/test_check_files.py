@@ -153,14 +153,14 @@ def baseline(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("way", [*AS_SAVED.values(), lambda text: text.rstrip()[:-1]], ids=[*AS_SAVED, "cut"])
+@pytest.mark.parametrize("way", AS_SAVED.values(), ids=AS_SAVED)
 def test_a_baseline_as_people_save_it(saved, baseline, way):
     assert load_report(saved(way(baseline.read_text()))) == load_report(baseline)
 
 
-def test_a_baseline_that_lost_more_than_its_last_line_is_refused(saved, baseline):
+def test_a_baseline_that_is_cut_short_is_refused(saved, baseline):
     lines = baseline.read_text().splitlines(keepends=True)
-    for end in range(1, len(lines) - 1, 97):
+    for end in (*range(1, len(lines), 97), len(lines) - 1):
         with pytest.raises(InputError):
             load_report(saved("".join(lines[:end]), "cut"))
 

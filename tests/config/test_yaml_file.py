@@ -74,7 +74,7 @@ def test_the_url_is_all_that_is_required(tmp_path):
         ("servers: [{url: localhost}, {url: localhost/}]", "same name or url"),
         ("log: a.log\nservers: [{url: localhost}]", "log belongs under"),
         ("url: localhost\nurl: localhost:1", "a key is repeated"),
-        ('headers: {X-Key: "hunter22\\n\\u00e9"}', "headers.X-Key"),
+        ('headers: {X-Key: "hunter22\\n\\u00e9"}', "each of headers"),
         ("headers: {X-Key: hunter22", "not valid YAML at line 1"),
         ("- url", "top level"),
         ("a: " + "[" * 5000, "not valid YAML"),

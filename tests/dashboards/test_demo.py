@@ -9,7 +9,7 @@ from string import Template
 import pytest
 
 from dashboards.boards.queries import rank
-from specwatch.model.result import CHECK_IDS
+from specwatch.checks.registry import CHECK_IDS
 from tests.dashboards.grafana import grafana_library
 from tests.support.command import running
 from tests.support.processes import free_port

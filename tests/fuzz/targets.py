@@ -50,7 +50,7 @@ def stream(data):
         reader.feed(data[40:], 0.2)
         reply = reader.finish(0.3)
         read_continuation(reply.text, " 1, 2, 3,")
-        attribute([reply], BEFORE, AFTER, None)[0].drafting()
+        attribute([reply], BEFORE, None, AFTER, None, merges=False)[0].drafting()
 
 
 def model_config(data):

@@ -43,7 +43,7 @@ def test_figures_stand_beside_the_baseline_which_is_called_self_made(broken):
     )
     assert f"Probe accept length {now:.2f} self-made baseline {before:.2f}" in words(page)
     assert "Hit alignment, tokens 16 reported block 16 Tokens lost per request 24" in words(page)
-    assert page.count('class="plot"') == 6
+    assert page.count('class="plot"') == 7
     assert page.count('<line class="restart"') == 5
 
 

@@ -69,16 +69,22 @@ async def _send(prober: Prober, text: Text, preface: str) -> TextRun | None:
 
 async def _is_drafted_freely(prober: Prober, request: Request, reply: Reply, steps: slice) -> bool:
     """The grammar is to blame only if the drafter gets the very same tokens right without it."""
-    if request.messages or not reply.token_ids:
-        return False
     # The last token before these steps is left for the prefill to make.
     start, end = (sum(chunk.tokens or 0 for chunk in reply.chunks[:at]) for at in (steps.start, steps.stop))
-    prompt = await prober.tokenize(str(request.prompt)) + reply.token_ids[: start - 1]
-    free = await prober.send(Request(prompt, max_tokens=end - start + 1))
+    if request.messages or not reply.token_ids:
+        written, wanted = (
+            "".join(chunk.text for chunk in reply.chunks[at]) for at in (slice(steps.start), steps)
+        )
+        *turns, last = request.messages or [{}]
+        turns += [{**last, "content": last["content"] + written}] if last else []
+        free = await prober.send(Request("" if turns else f"{request.prompt}{written}", turns, end - start))
+        is_same = free.reply.text == wanted
+    else:
+        prompt = await prober.tokenize(str(request.prompt)) + reply.token_ids[: start - 1]
+        free = await prober.send(Request(prompt, max_tokens=end - start + 1))
+        is_same = free.reply.token_ids == reply.token_ids[start - 1 : end]
     control = _drafting(free, slice(1, -1))
-    return bool(
-        control and free.reply.token_ids == reply.token_ids[start - 1 : end] and not _is_weak(control)
-    )
+    return bool(control and is_same and not _is_weak(control))
 
 
 def _drafting(sent: Sent, steps: slice) -> Drafting | None:

@@ -125,7 +125,7 @@ def _speed(before: Report, after: Report, track: Track) -> Figure:
     if (steps := _followed(name, track, SPEED)) and steps.change == "worse":
         return steps
     paces = (pace_of(each, speculates=bool(after.server.speculates)) for each in after.probes.rounds)
-    slowings = [(pace, slowing(track.paces + track.memo.learnt, pace)) for pace in paces if pace]
+    slowings = [(pace, slowing(track.references, pace)) for pace in paces if pace]
     like = [
         (found.loss, pace.tokens_per_second) for pace, found in slowings if found and found.load == "like"
     ]

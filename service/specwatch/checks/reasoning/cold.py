@@ -111,7 +111,8 @@ def _trial(text: Text, attempts: list[Attempt], thresholds: Thresholds) -> Trial
         return Trial(text, "failed", len(attempts), drafting, cliff, alone)
     # Short drafts hide rejections, which flatters the score, but the first position is always drafted.
     first = score if drafting.whole else Score(drafting.steps - drafting.histogram[0], drafting.histogram[0])
-    if min(score.at_most(SURE), first.at_most(SURE)) < thresholds.collapse_score:
+    sureness = LIKELY if last_attempt else SURE
+    if min(score.at_most(sureness), first.at_most(sureness)) < thresholds.collapse_score:
         standing = "failed"
     elif score.value >= thresholds.healthy_score:
         if last_attempt or (not cliff and score.at_least(LIKELY) > thresholds.collapse_score):

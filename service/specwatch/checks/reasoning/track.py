@@ -29,6 +29,8 @@ class Memo:
     points: dict[str, list[list[Point]]] = field(default_factory=dict)
     # Speeds under loads that the baseline never met.
     learnt: list[Pace] = field(default_factory=list)
+    # The latest of them, after which no round has yet shown the server up to speed under a known load.
+    on_trial: list[Pace] = field(default_factory=list)
 
 
 class Track:
@@ -49,6 +51,10 @@ class Track:
             if (pace := pace_of(each, speculates=bool(baseline.server.speculates))) is not None:
                 self._add_speed(at, pace)
 
+    @property
+    def references(self) -> list[Pace]:
+        return self.paces + self.memo.learnt + self.memo.on_trial
+
     def start_again(self) -> None:
         for processes in self.memo.points.values():
             processes += [[]] if processes[-1] else []
@@ -58,7 +64,11 @@ class Track:
         confirmed = {name: trend for name in (ACCEPT, SPEED) if (trend := self.trend(name))}
         self._add_accept(at, earlier, new)
         if (pace := pace_of(new, speculates=speculates)) is not None:
-            self._add_speed(at, pace, trusted=SPEED in confirmed and confirmed[SPEED].state == "ok")
+            self._add_speed(
+                at,
+                pace,
+                trusted=SPEED in confirmed and confirmed[SPEED].state == "ok" and not self.leans(SPEED),
+            )
         for name, before in confirmed.items():
             if before.state == "regressed" and (now := self.trend(name)) and now.state != "regressed":
                 self._keep_out_of_noise(name, before, now)
@@ -93,13 +103,21 @@ class Track:
                 self._add(f"{ACCEPT}:{name}", at, loss)
 
     def _add_speed(self, at: float, pace: Pace, *, trusted: bool = False) -> None:
-        self.latest_slowing = found = slowing(self.paces + self.memo.learnt, pace)
+        memo, least = self.memo, as_loss(self.thresholds.slowdown)
+        found = slowing(self.paces + memo.learnt, pace)
+        if found and (found.load == "like" or (found.load == "lighter" and found.loss.loss >= least)):
+            # A fault may have begun just as the load changed.
+            kept = memo.on_trial if found.loss.loss < least else []
+            memo.learnt, memo.on_trial = (memo.learnt + kept)[-2 * MOST_ROUNDS :], []
+        elif memo.on_trial:
+            found = slowing(self.references, pace)
+        self.latest_slowing = found
         if found is None:
             return
-        is_slower = found.loss.loss >= as_loss(self.thresholds.slowdown)
+        is_slower = found.loss.loss >= least
         # A load that is new has no reference. Only a process that is up to speed elsewhere may give it one.
         if trusted and (found.load == "heavier" or (found.load == "lighter" and not is_slower)):
-            self.memo.learnt = [*self.memo.learnt, pace][-2 * MOST_ROUNDS :]
+            memo.on_trial = [*memo.on_trial, pace][-MOST_ROUNDS:]
             self._add(SPEED, at, found.loss._replace(loss=0.0))
         elif not (found.load == "heavier" and is_slower):
             self._add(SPEED, at, found.loss)

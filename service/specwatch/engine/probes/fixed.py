@@ -49,7 +49,7 @@ def _goes_together(evidence: Evidence, running: int) -> bool:
         return bool(running) or len(evidence.rounds) >= ROUNDS_ALONE
     if not running and repeats(list(filter(ran_alone, evidence.baseline.probes.rounds))):
         return False
-    known = evidence.track.paces + evidence.track.memo.learnt
+    known = evidence.track.references
     alone, batch = (
         any(Pace(others, 0, {}).is_within(each) for each in known)
         for others in (running, running + MOST_TOGETHER - 1)
