@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from specwatch.engine.journal import Journal
-from specwatch.engine.one_shot import inspect_server
+from specwatch.engine.one_shot import Question, inspect_server
 from specwatch.model.settings import ServerSettings
 from specwatch.simulator import Group, Profile, Simulator, Steady
 from specwatch.simulator.grid import Grid
@@ -52,11 +52,10 @@ def random_layout(seed):
 
 async def with_specwatch(simulator, seed, log=None):
     outcome = await inspect_server(
-        ServerSettings("simulated", ENDPOINT, log=log),
+        Question(ServerSettings("simulated", ENDPOINT, log=log), selected=["block-blowup"]),
         DirectClient(simulator),
-        ("block-blowup",),
-        journal=Journal(),
-        random=Random(seed),
+        Journal(),
+        Random(seed),
     )
     return outcome.report.measured.hit_alignment
 

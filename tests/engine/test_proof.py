@@ -9,9 +9,8 @@ from random import Random
 
 import pytest
 
-from specwatch.checks.registry import CHECK_IDS
 from specwatch.engine.journal import Journal
-from specwatch.engine.one_shot import inspect_server
+from specwatch.engine.one_shot import Question, inspect_server
 from specwatch.model.report_file import load_report, save_report
 from specwatch.model.settings import Waiver
 from specwatch.simulator import (
@@ -146,7 +145,7 @@ async def check(simulator, connect, seed, *, save=False, **changes):
     simulator.users_totals()
     await asyncio.sleep(120)
     outcome = await inspect_server(
-        settings(**changes), client, CHECK_IDS, journal=Journal(), random=Random(seed), for_baseline=save
+        Question(settings(**changes), for_baseline=save), client, Journal(), Random(seed)
     )
     return outcome.report
 

@@ -5,8 +5,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from specwatch.checks.registry import CHECK_IDS
-from specwatch.engine.one_shot import inspect_files
+from specwatch.engine.one_shot import Question, inspect_files
 from specwatch.model.settings import ServerSettings
 from specwatch.render.terminal import render_report
 from specwatch_probes.attribution import attribute
@@ -30,7 +29,7 @@ BEFORE, AFTER = (
 def _check(data, metrics=(), log=None):
     FILE.write_bytes(data)
     with suppress(SpecwatchError):
-        report = inspect_files(ServerSettings("fuzz", log=log), metrics, CHECK_IDS).report
+        report = inspect_files(Question(ServerSettings("fuzz", log=log), metrics)).report
         render_report(report).encode()
         json.dumps(json.loads(report.to_json()), allow_nan=False)
 

@@ -63,8 +63,8 @@ def speculation(**config):
     return _SPECULATION + json.dumps(config)
 
 
-def with_trained_head(method, *changes, flags=()):
-    config = speculation(method=method, model=f"models/smol-{method}", num_speculative_tokens=4)
+def with_trained_head(method, *changes, flags=(), **more):
+    config = speculation(method=method, model=f"models/smol-{method}", num_speculative_tokens=4, **more)
     return Scenario((SMALL, *TEXT, *flags, config), ("mend_sampling", SWITCHES, GRAMMAR_SWITCHES, *changes))
 
 
@@ -95,6 +95,8 @@ SCENARIOS = {
     "ngram": Scenario(NGRAM, ("mend_sampling",)),
     "eagle3": with_trained_head("eagle3"),
     "eagle3-misread": with_trained_head("eagle3", "pad_drafter_page", "misread"),
+    "eagle3-untrained": with_trained_head("eagle3", "shuffle_drafter_weights"),
+    "eagle3-short": with_trained_head("eagle3", max_model_len=400),
     "eagle3-stock": replace(with_trained_head("eagle3"), changes=()),
     "dflash": with_trained_head("dflash"),
     "dflash-padded": with_trained_head("dflash", "pad_drafter_page"),

@@ -18,7 +18,12 @@ def checked(server):
 @pytest.mark.scenario("dflash")
 @pytest.mark.parametrize(
     ("fault", "condition"),
-    [("draft-warm", "warm"), ("draft-batched", "batched"), ("draft-long", "long-context")],
+    [
+        ("draft-warm", "warm"),
+        ("draft-batched", "batched"),
+        ("draft-long", "long-context"),
+        ("grammar-drafts", "structured"),
+    ],
 )
 def test_a_drafter_that_fails_only_sometimes(server, fault, condition):
     server.set_fault(fault)
@@ -28,6 +33,17 @@ def test_a_drafter_that_fails_only_sometimes(server, fault, condition):
     assert found.trouble == {"accept-conditional": "regressed"}
     assert found["accept-conditional"]["evidence"]["conditions"] == [condition]
     assert condition in found["accept-conditional"]["summary"]
+
+
+@pytest.mark.scenario("dflash")
+def test_drafts_that_escape_the_grammar_are_corruption(server):
+    server.set_fault("grammar-mask")
+
+    found = checked(server)
+
+    assert found.trouble == {"output-corruption": "regressed"}
+    assert found["output-corruption"]["evidence"]["conditions"] == ["structured"]
+    assert found["output-corruption"]["evidence"]["causes"][0] == "grammar-mask"
 
 
 @pytest.mark.scenario("dflash")

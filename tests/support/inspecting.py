@@ -7,7 +7,7 @@ from random import Random
 
 from specwatch.checks.registry import CHECK_IDS
 from specwatch.engine.journal import Journal
-from specwatch.engine.one_shot import inspect_server
+from specwatch.engine.one_shot import Question, inspect_server
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory
 from specwatch.model.report_file import save_report
@@ -50,9 +50,8 @@ def inspect(server, *, only=CHECK_IDS, save=None, seed=1, after=20, **changes):
         simulator.users_totals()
         await asyncio.sleep(after)
         client = HttpClient(configured.endpoint, transport(simulator))
-        return await inspect_server(
-            configured, client, only, journal=Journal(), random=Random(seed), for_baseline=save is not None
-        )
+        question = Question(configured, selected=only, for_baseline=save is not None)
+        return await inspect_server(question, client, Journal(), Random(seed))
 
     report = virtual_time.run(inspection()).report
     if save:

@@ -14,6 +14,8 @@ from specwatch.model.report import PREDICTABLE, Report, Server
 from specwatch.model.result import FINDINGS
 from specwatch.model.settings import Thresholds
 
+ALL_PROMPTS = "accept length: all fixed prompts"
+
 
 def same_model(one: Server, other: Server) -> bool:
     pairs = [(one.weights, other.weights), (one.model, other.model)]
@@ -29,22 +31,14 @@ def _same_name(one: str, other: str) -> bool:
     return one == other or (is_path and PurePosixPath(one).name == PurePosixPath(other).name)
 
 
-def with_comparison(
-    report: Report, baseline: Report | None, thresholds: Thresholds, track: Track | None = None
-) -> Report:
+def compare_probes(before: Report, after: Report, thresholds: Thresholds, track: Track | None) -> Comparison:
     """`track` is the one that the checks used. Without it, the report's rounds are gone through again."""
-    if baseline is None:
-        return report
     if track is None:
-        track, rounds = Track(baseline, thresholds), report.probes.rounds
+        track, rounds = Track(before, thresholds), after.probes.rounds
         track.start_again()
         for number, each in enumerate(rounds):
-            at = (report.created or 0.0) + number
-            track.add(at, rounds[:number], each, speculates=bool(report.server.speculates))
-    return replace(report, comparison=_compare(baseline, report, track))
-
-
-def _compare(before: Report, after: Report, track: Track) -> Comparison:
+            at = (after.created or 0.0) + number
+            track.add(at, rounds[:number], each, speculates=bool(after.server.speculates))
     was, now = before.measured, after.measured
     predictable = _predictable(before, after)
     lost = _exact("tokens lost per request", was.tokens_lost_per_request, now.tokens_lost_per_request)
@@ -105,7 +99,7 @@ def _fixed_prompts(before: Report, after: Report, track: Track) -> list[Figure]:
         or Figure(f"accept length: {name}", was.get(name), now.get(name), "not comparable")
         for name in sorted({*was, *now} - {PREDICTABLE})
     ]
-    return [*figures, *filter(None, [_followed("accept length: all fixed prompts", track, ACCEPT)])]
+    return [*figures, *filter(None, [_followed(ALL_PROMPTS, track, ACCEPT)])]
 
 
 def _followed(name: str, track: Track, series: str) -> Figure | None:

@@ -159,10 +159,14 @@ class Evidence:
         return stated or (label if label_is_sound else None)
 
     @property
+    def stated_capacity(self) -> int | None:
+        return self.cache.capacity_tokens or self.log.kv_cache_tokens
+
+    @property
     def capacity_tokens(self) -> int | None:
         """Of one engine's KV cache."""
         cache = self.cache
-        if stated := cache.capacity_tokens or self.log.kv_cache_tokens:
+        if stated := self.stated_capacity:
             return stated
         if not (cache.capacity_blocks and cache.block_size):
             return None

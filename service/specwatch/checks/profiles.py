@@ -1,6 +1,6 @@
 """Two speed profiles, figure by figure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import log
 
@@ -13,18 +13,20 @@ from specwatch_probes.errors import InputError
 LOWER_IS_BETTER = ("ttft",)
 
 
-def refuse_other_work(before: Profile, after: Profile) -> None:
-    if sorted(before.prompts.values()) != sorted(after.prompts.values()):
-        raise InputError("the profiles were measured with different prompts: give both the same --prompts")
-    if before.output_tokens != after.output_tokens:
+def refuse_other_work(
+    before: Profile, prompts: Iterable[int], output_tokens: int, concurrency: Sequence[int]
+) -> None:
+    """`prompts` are fingerprints."""
+    if sorted(before.prompts.values()) != sorted(prompts):
+        raise InputError("the profiles are of different prompts: give both the same --prompts")
+    if before.output_tokens != output_tokens:
         raise InputError(
-            f"the profiles have replies of {before.output_tokens} and of {after.output_tokens} tokens: "
+            f"the profiles are of replies of {before.output_tokens} and of {output_tokens} tokens: "
             "give both the same --output-tokens"
         )
-    loads = [[load.concurrency for load in each.loads] for each in (before, after)]
-    if not set(loads[0]) & set(loads[1]):
-        shown = (",".join(map(str, each)) for each in loads)
-        raise InputError("the profiles have no load in common: --concurrency was {} and {}".format(*shown))
+    if set(before.concurrency).isdisjoint(concurrency):
+        shown = (",".join(map(str, each)) for each in (before.concurrency, concurrency))
+        raise InputError("the profiles have no load in common: --concurrency is {} and {}".format(*shown))
 
 
 def profile_figures(before: Profile, after: Profile, *, same_drafter: bool) -> Iterator[Figure]:

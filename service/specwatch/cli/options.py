@@ -1,17 +1,15 @@
-"""The options that `check` and `serve` share, and the settings that they make."""
+"""The options that several commands share."""
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from specwatch.config.prompts import load_prompts
-from specwatch.model.settings import ServerSettings
-from specwatch_probes.client.address import parse_address
-from specwatch_probes.client.endpoint import Endpoint
+from specwatch.model.profile import LoadPlan
 from specwatch_probes.errors import InputError
 
 FILE = click.Path(path_type=Path, readable=False)
@@ -30,49 +28,6 @@ def listen_options(command: Callable[..., Any]) -> Callable[..., Any]:
     host = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
     port = click.option("--port", type=click.IntRange(0, 65_535), default=8147, show_default=True)
     return host(port(command))
-
-
-@dataclass(frozen=True, slots=True)
-class ServerOptions:
-    url: str | None
-    config: Path | None
-    log: Path | None
-    baseline: Path | None
-    prompts: Path | None
-    key_file: Path | None
-    long_context: int | None
-    no_probes: bool
-    risky: bool
-
-    def load(self) -> list[ServerSettings]:
-        """The command line overrides the config file."""
-        if self.config:
-            from specwatch.config.yaml_file import load_config
-
-            servers = load_config(self.config, self.url)
-        else:
-            endpoint = Endpoint(parse_address(self.url)) if self.url else None
-            servers = [ServerSettings(endpoint.address.url if endpoint else "", endpoint)]
-        if len(servers) > 1 and (self.log or self.baseline):
-            raise InputError(
-                "--log and --baseline belong to one server: put them under its entry in the config"
-            )
-        return [self._override(server) for server in servers]
-
-    def _override(self, server: ServerSettings) -> ServerSettings:
-        endpoint = server.endpoint
-        return replace(
-            server,
-            endpoint=replace(endpoint, key_file=self.key_file) if endpoint and self.key_file else endpoint,
-            log=self.log or server.log,
-            baseline=self.baseline or server.baseline,
-            prompts=load_prompts(self.prompts) if self.prompts else server.prompts,
-            probes=server.probes and not self.no_probes,
-            risky=server.risky or self.risky,
-            budgets=replace(
-                server.budgets, long_context_tokens=self.long_context or server.budgets.long_context_tokens
-            ),
-        )
 
 
 def server_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -97,3 +52,47 @@ def server_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def load_options(usual: LoadPlan, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """The command gets `load`, which is None unless one of these is given."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @click.option("--concurrency", metavar="N,...", help=text)
+        @click.option(
+            "--output-tokens", type=int, metavar="N", help=f"Of each reply.  [default: {usual.output_tokens}]"
+        )
+        @click.option(
+            "--load-seconds", type=float, metavar="N", help=f"For one profile.  [default: {usual.seconds:g}]"
+        )
+        @wraps(command)
+        def with_load(
+            *given: Any,
+            concurrency: str | None,
+            output_tokens: int | None,
+            load_seconds: float | None,
+            **rest: Any,
+        ) -> Any:
+            changes: dict[str, Any] = {"output_tokens": output_tokens, "seconds": load_seconds}
+            if concurrency is not None:
+                numbers = concurrency.replace(",", " ").split()
+                if not all(each.isdecimal() and len(each) < 9 for each in numbers):
+                    raise InputError("--concurrency takes numbers of streams, such as 1,8,32")
+                changes["concurrency"] = tuple(sorted(set(map(int, numbers))))
+            changes = {name: value for name, value in changes.items() if value is not None}
+            # Only `tune` has a server of its own. Any other gets load only when that is asked for by name.
+            if changes and concurrency is None and not usual.private:
+                raise InputError("--output-tokens and --load-seconds belong to --concurrency")
+            return command(*given, load=replace(usual, **changes) if changes else None, **rest)
+
+        return with_load
+
+    return decorate
+
+
+require_option = click.option(
+    "--require",
+    metavar="BOUND",
+    multiple=True,
+    help="Such as 'decode>=+5%' or 'ttft@8<=+10%'. Also accept, throughput, prefill and kv-capacity.",
+)

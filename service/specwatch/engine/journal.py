@@ -22,6 +22,9 @@ class Journal:
     def quarantine_changed(self) -> None:
         """Called before a probe is sent too, since vLLM may take this program down with it."""
 
+    def doing(self, text: str) -> None:
+        """A step of work that is no probe, such as a run of load."""
+
     def probe_began(self, need: Need) -> None:
         """Called before anything is sent."""
 

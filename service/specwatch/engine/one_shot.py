@@ -9,14 +9,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 
-from specwatch.checks.comparison import same_model, with_comparison
+from specwatch.checks.before_after import refuse_other_model, with_comparison
 from specwatch.checks.evidence import NO_LOG, Evidence
+from specwatch.checks.profiles import refuse_other_work
 from specwatch.checks.reasoning.following import wants_baseline_rounds
 from specwatch.checks.reasoning.track import Track
+from specwatch.checks.registry import CHECK_IDS
+from specwatch.checks.requirements import Bound
 from specwatch.engine.inspection import Inspection
 from specwatch.engine.journal import Journal
 from specwatch.engine.judging import Judge
-from specwatch.engine.reporting import build_report, describe_server
+from specwatch.engine.profiling import measure_profile, refuse_unfit_for_load
+from specwatch.engine.reporting import build_report
 from specwatch.engine.safety import refusals
 from specwatch.model.report import Report
 from specwatch.model.report_file import load_report
@@ -29,9 +33,37 @@ from specwatch_probes.log.facts import LogFacts
 from specwatch_probes.metrics.saved import read_pages
 from specwatch_probes.metrics.traffic import TrafficMeter
 from specwatch_probes.prober import Cost
+from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS
 
 # Each goes on a new connection, so that a balancer shows itself even when no probe is sent.
 LEAST_SCRAPES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    settings: ServerSettings
+    metrics: Sequence[Path] = ()
+    selected: Collection[CheckId] = CHECK_IDS
+    # Those that were asked for by name.
+    named: Collection[CheckId] = ()
+    bounds: Sequence[Bound] = ()
+    # In place of the file that the settings name.
+    baseline: Report | None = None
+    wait_seconds: float = 0.0
+    for_baseline: bool = False
+
+    def read_baseline(self) -> Report | None:
+        return self.baseline or (load_report(self.settings.baseline) if self.settings.baseline else None)
+
+    def exit_status(self, report: Report) -> int:
+        """A check that was named and skipped is no pass, unless this run records its baseline."""
+        recorded = ("accept-regression", "slowdown") if self.for_baseline and report.probes.rounds else ()
+        checks = [each for each in report.checks if not (each.id in recorded and each.state == "skipped")]
+        if not checks and (recorded or report.profile):
+            return report.comparison.exit_status if report.comparison else 0
+        return report.exit_status or 2 * any(
+            each.id in self.named and each.state == "skipped" for each in checks
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,39 +72,51 @@ class Outcome:
     # Why the server gave nothing to judge.
     failure: str | None = None
 
+    @property
+    def has_nothing(self) -> bool:
+        """Its log may still show a crash."""
+        return self.failure is not None and self.report.state != "regressed"
 
-def inspect_files(
-    settings: ServerSettings, metrics: Sequence[Path], selected: Collection[CheckId]
-) -> Outcome:
-    baseline = _baseline(settings)
+
+def inspect(question: Question, journal: Journal) -> Outcome:
+    if (endpoint := question.settings.endpoint) is None:
+        return inspect_files(question)
+    from specwatch_probes.client.http import HttpClient
+
+    async def over_http() -> Outcome:
+        client = HttpClient(endpoint)
+        try:
+            return await inspect_server(question, client, journal, Random())
+        finally:
+            await client.close()
+
+    return asyncio.run(over_http())
+
+
+def inspect_files(question: Question) -> Outcome:
+    settings, baseline = question.settings, question.read_baseline()
     evidence = Evidence(settings.thresholds, baseline=baseline, log=_read_log(settings))
     if baseline:
         evidence.track = Track(baseline, settings.thresholds)
-    _read_metrics(evidence, metrics)
-    _refuse_other_model(evidence, settings)
+    _read_metrics(evidence, question.metrics)
+    _refuse_unlike(evidence, settings)
     evidence.refusals = refusals(evidence, settings, ())
-    judge = Judge(selected)
+    judge = Judge(question.selected)
     judge.judge(evidence, settings.waivers, datetime.now(UTC).date(), None)
     # A file does not say when it was true.
     results = [
         replace(each, measured_at=None, holds_until=None, since=None) for each in judge.results.values()
     ]
     report = build_report(evidence, results, settings, Cost(), time.time())
-    return Outcome(with_comparison(report, baseline, settings.thresholds))
+    return Outcome(with_comparison(report, evidence, question.bounds))
 
 
-async def inspect_server(
-    settings: ServerSettings,
-    client: Client,
-    selected: Collection[CheckId],
-    *,
-    journal: Journal,
-    random: Random,
-    wait_seconds: float = 0.0,
-    for_baseline: bool = False,
-) -> Outcome:
-    inspection = Inspection(settings, client, once=True, journal=journal, random=random, selected=selected)
-    inspection.use_baseline(_baseline(settings))
+async def inspect_server(question: Question, client: Client, journal: Journal, random: Random) -> Outcome:
+    settings, wait_seconds, profile = question.settings, question.wait_seconds, None
+    inspection = Inspection(
+        settings, client, once=True, journal=journal, random=random, selected=question.selected
+    )
+    inspection.use_baseline(question.read_baseline())
     if not wait_seconds:
         inspection.use_log(_read_log(settings))
     await _wait_for_server(inspection, wait_seconds)
@@ -81,18 +125,22 @@ async def inspect_server(
         inspection.use_log(_read_log(settings))
     evidence = inspection.evidence
     if inspection.ready:
-        _refuse_other_model(evidence, settings)
+        _refuse_unlike(evidence, settings)
         inspection.use_totals()
+        if settings.load:
+            await refuse_unfit_for_load(inspection)
         inspection.budget.begin_round(inspection.clock())
         await inspection.settle()
-        if for_baseline:
+        if question.for_baseline:
             await _gather_rounds(inspection)
         failure = await _close(inspection, evidence)
+        if settings.load and not (failure or evidence.died_under):
+            profile = await measure_profile(inspection, journal.doing)
     else:
         failure = inspection.unreachable
     inspection.judge()
-    report = with_comparison(inspection.report(), evidence.baseline, settings.thresholds, evidence.track)
-    return Outcome(report, failure)
+    report = replace(inspection.report(), profile=profile)
+    return Outcome(with_comparison(report, evidence, question.bounds), failure)
 
 
 async def _wait_for_server(inspection: Inspection, seconds: float) -> None:
@@ -134,15 +182,12 @@ async def _close(inspection: Inspection, evidence: Evidence) -> str | None:
     return inspection.unreachable or (failed.summary if failed and not evidence.store.latest else None)
 
 
-def _baseline(settings: ServerSettings) -> Report | None:
-    return load_report(settings.baseline) if settings.baseline else None
-
-
-def _refuse_other_model(evidence: Evidence, settings: ServerSettings) -> None:
-    now = describe_server(evidence, settings)
-    if evidence.baseline and not same_model(before := evidence.baseline.server, now):
-        names = (before.model, now.model) if before.model != now.model else (before.weights, now.weights)
-        raise InputError("the baseline is of a different model: {} then, and {} now".format(*names))
+def _refuse_unlike(evidence: Evidence, settings: ServerSettings) -> None:
+    if baseline := evidence.baseline:
+        refuse_other_model(baseline.server, evidence.server, "the baseline is")
+        if baseline.profile and (load := settings.load):
+            prompts = (each.fingerprint for each in settings.prompts or BUILT_IN_PROMPTS)
+            refuse_other_work(baseline.profile, prompts, load.output_tokens, load.concurrency)
 
 
 def _read_log(settings: ServerSettings) -> LogFacts:

@@ -3,21 +3,27 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle
-from math import log
+from math import inf, log
+from random import Random
 from statistics import fmean, median
 from typing import Literal
 
 from specwatch.checks.estimates import estimate, least_change
 from specwatch.checks.statistics import as_loss
+from specwatch.engine.inspection import Inspection
+from specwatch.engine.journal import Journal
+from specwatch.engine.probes.text import drafter_is_failing
 from specwatch.model.profile import MOST_STREAMS, Drafts, Estimate, Load, LoadPlan, Profile, load_name
-from specwatch_probes.client.protocol import Reply
-from specwatch_probes.drafting import drafts_every_step
+from specwatch.model.report import Report
+from specwatch.model.settings import ServerSettings
+from specwatch_probes.client.protocol import Client, Reply
+from specwatch_probes.drafting import drafts_every_step, shows_single_steps
 from specwatch_probes.errors import ServerError
 from specwatch_probes.metrics.counters import Counters
-from specwatch_probes.prober import Prober
+from specwatch_probes.prober import Allowance
 from specwatch_probes.prompts.fixed import BUILT_IN_PROMPTS, FixedPrompt
 from specwatch_probes.prompts.load import Loader
 from specwatch_probes.prompts.noise import ordinary_tokens
@@ -47,15 +53,13 @@ class Profiler:
         self, loader: Loader, plan: LoadPlan, prompts: Sequence[FixedPrompt], progress: Callable[[str], None]
     ) -> None:
         self._loader, self._plan, self._progress = loader, plan, progress
-        self._prompts = prompts or BUILT_IN_PROMPTS
+        self._prompts = self._given = prompts or BUILT_IN_PROMPTS
         self._prompt_tokens = min(plan.prompt_tokens, loader.prober.longest_prompt(1))
         self._vocabulary: list[int] = []
         self._at: dict[int, _Repeats] = defaultdict(_Repeats)
 
     async def measure(self) -> Profile:
         plan, clock = self._plan, asyncio.get_running_loop().time
-        if not plan.private:
-            await self._loader.watch_for_users()
         deadline = clock() + plan.seconds
         chat = await self._warm_up()
         steps = {} if self._loader.prober.scrape.speculates else await self._time_steps(chat=chat)
@@ -72,7 +76,7 @@ class Profiler:
                 self._progress(f"{part} at {load_name(streams)}, repeat {repeat}")
                 await (self._decode if part == "decode" else self._first_tokens)(streams, repeat)
         return Profile(
-            prompts={each.name: each.fingerprint for each in self._prompts},
+            prompts={each.name: each.fingerprint for each in self._given},
             output_tokens=plan.output_tokens,
             loads=[self._load(streams) for streams in sorted(plan.concurrency)],
             prompt_tokens=self._prompt_tokens if plan.first_tokens else None,
@@ -107,8 +111,9 @@ class Profiler:
         timed = [reply for reply in replies if len(reply.chunks) > 1]
         seconds = sum(reply.chunks[-1].seconds - reply.chunks[0].seconds for reply in timed)
         tokens = sum(reply.output_tokens - (reply.chunks[0].tokens or 1) for reply in timed)
-        if seconds <= 0 or tokens <= 0:
-            raise ServerError("replies end at once or come in one piece, so decoding cannot be timed")
+        steps = tokens / (k + 1 if k else 1)
+        if seconds <= 0 or tokens <= 0 or seconds < 0.5 * steps * (gained.step_seconds or 0):
+            raise ServerError("replies end at once, or a proxy holds them back, so decoding cannot be timed")
         at.figures["decode"].append(tokens / seconds)
         # Every stream always has a request in flight, so theirs is the speed of the whole.
         at.figures["throughput"].append(
@@ -118,7 +123,7 @@ class Profiler:
         at.counters = at.counters.plus(gained)
         if gained.accept_length:
             at.figures["accept"].append(gained.accept_length)
-        if k and _chunks_are_steps(timed, k):
+        if k and _chunks_are_steps(timed, gained, k):
             for prompt, reply in zip(cycle(self._prompts), replies):
                 at.stretches[prompt.name].update(stretches_of(reply, _k_in_force(gained) or k))
             at.figures["tokens per step"].append(tokens / sum(len(reply.chunks) - 1 for reply in timed))
@@ -178,9 +183,11 @@ def stretches_of(reply: Reply, k: int) -> Iterator[int]:
             length = 0
 
 
-def _chunks_are_steps(replies: Sequence[Reply], k: int) -> bool:
+def _chunks_are_steps(replies: Sequence[Reply], gained: Counters, k: int) -> bool:
     sizes = [chunk.tokens or 0 for reply in replies for chunk in reply.chunks[1:]]
-    return all(sizes) and sum(size > k + 1 for size in sizes) * 5 <= len(sizes)
+    # Where nearly every draft is accepted, no step need have made a lone token.
+    unmerged = any(map(shows_single_steps, replies)) or fmean(sizes) < 1.1 * (gained.accept_length or 1)
+    return unmerged and all(sizes) and sum(size > k + 1 for size in sizes) * 5 <= len(sizes)
 
 
 def _k_in_force(counters: Counters) -> int | None:
@@ -188,12 +195,36 @@ def _k_in_force(counters: Counters) -> int | None:
     return round(counters.drafted / counters.drafts) if drafts_every_step(counters) else None
 
 
-async def measure_profile(
-    prober: Prober,
-    plan: LoadPlan,
-    prompts: Sequence[FixedPrompt],
-    progress: Callable[[str], None],
-    *,
-    risky: bool,
-) -> Profile:
-    return await Profiler(Loader(prober, may_disturb_users=risky), plan, prompts, progress).measure()
+def _loader(inspection: Inspection) -> Loader:
+    # The plan bounds load, and not the probes' budget.
+    unbounded = Allowance(seconds=inf, prompt_tokens=0)
+    return Loader(inspection.prober(unbounded, None), may_disturb_users=inspection.settings.risky)
+
+
+async def refuse_unfit_for_load(inspection: Inspection) -> None:
+    """Raises `SpecwatchError` for a server that must get no probes, or that has users."""
+    inspection.judge()
+    if refusal := inspection.evidence.refusals.get(None):
+        raise ServerError(f"no load is sent. {refusal.summary}")
+    await _loader(inspection).watch_for_users()
+
+
+async def measure_profile(inspection: Inspection, progress: Callable[[str], None]) -> Profile:
+    settings, loader = inspection.settings, _loader(inspection)
+    assert settings.load
+    # A long prompt can crash a server whose drafter is failing.
+    is_safe = settings.risky or not drafter_is_failing(inspection.evidence)
+    longest = min(settings.load.prompt_tokens, settings.budgets.long_context_tokens + 3)
+    plan = replace(settings.load, prompt_tokens=longest, first_tokens=settings.load.first_tokens and is_safe)
+    try:
+        return await Profiler(loader, plan, settings.prompts, progress).measure()
+    finally:
+        inspection.cost.add(loader.prober.cost)
+
+
+async def profile_server(settings: ServerSettings, client: Client, progress: Callable[[str], None]) -> Report:
+    """The profile alone, of a server that was started for it."""
+    inspection = Inspection(settings, client, once=True, journal=Journal(), random=Random(), selected=())
+    await inspection.open()
+    profile = await measure_profile(inspection, progress)
+    return replace(inspection.report(), profile=profile)

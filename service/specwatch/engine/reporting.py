@@ -71,7 +71,8 @@ def _measured(evidence: Evidence) -> Measured:
         scheduler_block_size=evidence.log.scheduler_block_size,
         hit_alignment=alignment,
         tokens_lost_per_request=tokens_lost(alignment, grid.drops_last_block) if grid and alignment else None,
-        kv_capacity_tokens=evidence.capacity_tokens,
+        # A hybrid's blocks do not tell how many tokens they hold.
+        kv_capacity_tokens=evidence.stated_capacity if evidence.has_mamba else evidence.capacity_tokens,
         speedup=evidence.speed.against(evidence.baseline) if evidence.speculates else None,
     )
 

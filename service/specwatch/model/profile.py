@@ -37,6 +37,8 @@ class LoadPlan:
         loads = self.concurrency
         if not (0 < len(loads) <= MOST_LOADS and all(0 < streams <= MOST_STREAMS for streams in loads)):
             raise InputError(f"concurrency is 1 to {MOST_LOADS} numbers of streams, from 1 to {MOST_STREAMS}")
+        if not (8 <= self.output_tokens <= 4096 and 0 < self.seconds <= 86_400):
+            raise InputError("a load has replies of 8 to 4,096 tokens, and lasts for up to a day")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +91,10 @@ class Profile:
     # Whether every interval became narrow enough before the time was spent.
     settled: bool = True
     beside_users: bool = False
+
+    @property
+    def concurrency(self) -> list[int]:
+        return [load.concurrency for load in self.loads]
 
 
 @dataclass(frozen=True, slots=True)

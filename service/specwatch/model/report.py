@@ -111,6 +111,7 @@ class Report:
     def state(self) -> State:
         """The worst of the checks that are not waived. `skipped` when nothing is wrong, nor proved right."""
         states = {"ok" if result.waived else result.state for result in self.checks}
+        states |= {self.comparison.state} - {"ok"} if self.comparison else set()
         worst_first: tuple[State, ...] = ("regressed", "suspected", "unknown", "ok")
         found = [state for state in worst_first if state in states]
         return "skipped" if not found or (found[0] == "ok" and self.untested) else found[0]
@@ -131,8 +132,10 @@ class Report:
             waived = any(result.waived for result in self.checks)
             return "Nothing found but what is waived" if waived else HEADLINES[state]
         if state != "skipped":
-            named = (result.id for result in self.checks if result.state == state and not result.waived)
-            return f"{HEADLINES[state]}: {', '.join(named)}"
+            named = [result.id for result in self.checks if result.state == state and not result.waived]
+            if (compared := self.comparison) and compared.state == state:
+                named += compared.losses or compared.doubts
+            return f"{HEADLINES[state]}: {', '.join(dict.fromkeys(named))}"
         if not (parts := self.untested):
             return "Nothing could be checked"
         no_crash = any(result.id == "crash" and result.state == "ok" for result in self.checks)
@@ -142,3 +145,16 @@ class Report:
     @property
     def exit_status(self) -> int:
         return {"ok": 0, "regressed": 1}.get(self.state, 2)
+
+    def assert_ok(self) -> None:
+        """Raises `AssertionError` unless the server has been shown to be healthy."""
+        __tracebackhide__ = True
+        if self.exit_status:
+            troubled = (
+                each for each in self.checks if each.state not in ("ok", "skipped") and not each.waived
+            )
+            lines = (
+                " ".join(filter(None, (f"{each.id}:", each.summary, each.cause, each.remedy)))
+                for each in troubled
+            )
+            raise AssertionError("\n".join([f"{self.headline}.", *lines]))

@@ -6,9 +6,10 @@ from itertools import zip_longest
 
 import click
 
-from specwatch.model.comparison import Comparison, Figure
-from specwatch.model.report import PREDICTABLE, Measured, Report
+from specwatch.model.profile import load_name
+from specwatch.model.report import PREDICTABLE, Advice, Measured, Report
 from specwatch.model.result import Result, State
+from specwatch.render.comparison import comparison_lines, profile_lines
 from specwatch_probes.text import printable
 
 _COLOURS: dict[State, str | None] = {
@@ -27,9 +28,11 @@ def render_report(report: Report) -> str:
     sections = [
         [_title(report)],
         render_figures(report.measured),
-        _comparison(report.comparison) if report.comparison else [],
+        profile_lines(report.profile, report.measured.kv_capacity_tokens) if report.profile else [],
+        comparison_lines(report.comparison) if report.comparison else [],
         [line for verdict in report.checks for line in _check_line(verdict)],
         *map(_finding, findings),
+        *map(_advice, report.advice),
         _closing(report),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
@@ -44,11 +47,13 @@ def _title(report: Report) -> str:
 
 def render_figures(measured: Measured) -> list[str]:
     probe = measured.probe_accept_length.get(PREDICTABLE)
+    # vLLM's totals also hold the probes of earlier runs.
+    whose = "users" if measured.window_seconds else "all traffic"
     columns = [
         (f"{name} {length:.2f}", rates or [])
         for name, length, rates in (
             ("probe", probe, measured.probe_position_rates),
-            ("users", measured.accept_length, measured.position_rates),
+            (whose, measured.accept_length, measured.position_rates),
         )
         if length
     ]
@@ -57,14 +62,20 @@ def render_figures(measured: Measured) -> list[str]:
     for position, rates in enumerate(zip_longest(*(rates for _, rates in columns))):
         lines.append(f"  position {position}".ljust(_LABEL_WIDTH) + "".join(map(_bar, rates)).rstrip())
     hit_rate = (
-        "not measured" if measured.hit_rate is None else f"{measured.hit_rate:.1%} of users' prompt tokens"
+        "not measured"
+        if measured.hit_rate is None
+        else f"{measured.hit_rate:.1%} of prompt tokens, for {whose}"
     )
     lines.append(_row("Hit rate", hit_rate))
+    if speedup := measured.speedup:
+        lines.append(
+            _row("Speed-up", f"{speedup.ratio:.2f}x from speculation, at {load_name(speedup.concurrency)}")
+        )
     alignment = measured.hit_alignment
     sizes = {
         "reported": measured.reported_block_size,
         "attention": measured.attention_block_size,
-        # Only the log states it, but it is a multiple of the grid.
+        # Only the log states it, but it is a multiple of the alignment.
         "scheduler": measured.scheduler_block_size or (alignment and f"at least {alignment}"),
         "hits land on": alignment,
     }
@@ -82,46 +93,6 @@ def _bar(rate: float | None) -> str:
     filled = round(rate * _BAR_WIDTH)
     bar = click.style("█" * filled, fg="cyan") + click.style("░" * (_BAR_WIDTH - filled), dim=True)
     return f"{bar} {rate:4.0%}   "
-
-
-def _comparison(comparison: Comparison) -> list[str]:
-    width = max((len(figure.name) for figure in comparison.figures), default=0) + 2
-    lines = [
-        click.style(f"{'Against the baseline':<{width + 2}}{'before':>9}{'after':>9}   change", bold=True)
-    ]
-    lines += [_figure_line(figure, width) for figure in comparison.figures]
-    gains = ((comparison.tokens_won_per_request, "request"), (comparison.tokens_won_per_step, "step"))
-    won = [f"{tokens:,} tokens won per {unit}" for tokens, unit in gains if tokens and tokens > 0]
-    if comparison.fixed:
-        lines.append(
-            click.style(f"Fixed: {'; '.join([', '.join(comparison.fixed), *won])}.", fg="green", bold=True)
-        )
-    if comparison.worse:
-        lines.append(click.style(f"Got worse: {', '.join(comparison.worse)}.", fg="red", bold=True))
-    return lines
-
-
-def _figure_line(figure: Figure, width: int) -> str:
-    def shown(value: float | None) -> str:
-        if value is None:
-            return "?"
-        return (
-            f"{value:.1%}"
-            if "rate" in figure.name.split()
-            else f"{value:.2f}"
-            if value % 1 or value < 16
-            else f"{value:.0f}"
-        )
-
-    moved = f"{figure.after / figure.before - 1:+.0%}" if figure.before and figure.after is not None else ""
-    change = {
-        "better": click.style(f"{moved} better", fg="green"),
-        "worse": click.style(f"{moved} worse", fg="red"),
-        "same": "no difference",
-        "too noisy": f"{moved}, too noisy to say",
-        "not comparable": click.style(moved and f"{moved}, under other traffic", dim=True),
-    }[figure.change]
-    return f"  {printable(figure.name):<{width}}{shown(figure.before):>9}{shown(figure.after):>9}   {change}"
 
 
 def _check_line(verdict: Result) -> list[str]:
@@ -153,6 +124,15 @@ def _finding(verdict: Result) -> list[str]:
         pasted = ["To accept it, add under `waivers:` in the config:", *verdict.waiver.splitlines()]
         lines += [click.style(f"  {printable(line)}", dim=True) for line in pasted]
     return lines
+
+
+def _advice(advice: Advice) -> list[str]:
+    parts = {"Found": advice.summary, "Remedy": advice.remedy}
+    rows = (_wrapped(click.style(f"  {label:<8}", bold=True), text) for label, text in parts.items())
+    return [
+        click.style(f"ADVICE  {advice.id}", fg="cyan", bold=True),
+        *(line for row in rows for line in row),
+    ]
 
 
 def _wrapped(head: str, text: str, *, dim: bool = False) -> list[str]:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from random import Random
 
-from specwatch.checks.comparison import with_comparison
+from specwatch.checks.before_after import with_comparison
 from specwatch.engine.budget import Purpose
 from specwatch.engine.inspection import Inspection
 from specwatch.engine.journal import Journal
@@ -77,9 +77,7 @@ class Monitor(Journal):
 
     @property
     def compared_report(self) -> Report:
-        """The comparison takes many times as long as the rest, so it is made only where it is shown."""
-        evidence = self.inspection.evidence
-        return with_comparison(self.report, evidence.baseline, evidence.thresholds, evidence.track)
+        return with_comparison(self.report, self.inspection.evidence)
 
     def reconfigure(self, settings: ServerSettings, baseline: Report | None) -> None:
         """For settings with the same endpoint, so that what has been measured still holds."""

@@ -74,6 +74,18 @@ def misread_on_engine_1():
     Runner.load_model = load_and_break
 
 
+def shuffle_drafter_weights():
+    """Fault: the drafter reads the target's hidden states in another order, as one made for another would."""
+    from vllm.model_executor.models.llama_eagle3 import Eagle3LlamaForCausalLM as Drafter
+
+    load = Drafter.load_weights
+
+    def load_shuffled(self, weights):
+        return load(self, ((name, each.flip(-1) if each.ndim == 2 else each) for name, each in weights))
+
+    Drafter.load_weights = load_shuffled
+
+
 def switchable_draft_faults():
     """Faults: spoil drafts, draw steps out or end the engine, as LAB_FAULT_FILE says. Answers stay right."""
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner as Runner

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from specwatch.cli.options import ServerOptions, data_dir_option, listen_options, server_options
+from specwatch.cli.options import data_dir_option, listen_options, server_options
+from specwatch.config.overrides import ServerOptions
 from specwatch.history.database import Database
 from specwatch.serve.app import create_app
 from specwatch.serve.fleet import Fleet

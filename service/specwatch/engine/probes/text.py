@@ -1,5 +1,7 @@
 """The probes that send predictable text: cold and greedy, and under each condition."""
 
+import math
+
 from specwatch.checks.evidence import Attempt, Evidence, LongLived
 from specwatch.checks.reasoning.score import Score
 from specwatch.engine.probes import cache
@@ -128,18 +130,20 @@ def has_no_text_or_hits(evidence: Evidence) -> str | None:
     return has_no_text(evidence) or cache.has_no_hits(evidence)
 
 
-def may_overrun(evidence: Evidence) -> str | None:
-    """A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies."""
+def drafter_is_failing(evidence: Evidence) -> bool:
     thresholds = evidence.thresholds
     for engine in evidence.engines:
         runs = [run for attempt in evidence.measured("cold", engine) for run in attempt.runs]
         scores = [Score(*run.drafting.trials()) for run in runs if run.drafting and run.outcome == "followed"]
-        if scores:
-            failing = all(score.accepted < thresholds.healthy_score * score.trials for score in scores)
-        else:
-            failing = (
-                evidence.accept_length or thresholds.weak_accept_length
-            ) < thresholds.weak_accept_length
-        if failing:
-            return "The drafter is failing, and a long prompt can crash such a server."
+        if scores and all(score.accepted < thresholds.healthy_score * score.trials for score in scores):
+            return True
+        if not scores and (evidence.accept_length or math.inf) < thresholds.weak_accept_length:
+            return True
+    return False
+
+
+def may_overrun(evidence: Evidence) -> str | None:
+    """A drafter that reads at the wrong stride runs off the end of its block table, and the engine dies."""
+    if drafter_is_failing(evidence):
+        return "The drafter is failing, and a long prompt can crash such a server."
     return has_no_text(evidence)
