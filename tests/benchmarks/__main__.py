@@ -17,6 +17,7 @@ from tests.benchmarks import (
     grid_cost,
     history_pages,
     lab,
+    noise,
     serving,
     soak,
     throughput,
@@ -26,6 +27,7 @@ from tests.benchmarks.table import duration
 
 SECTIONS = {
     "false-alarms": detection.false_alarms,
+    "noise": noise.noise,
     "latency": detection.latency,
     "faults": field_faults.field_faults,
     "http": agreement.agreement,

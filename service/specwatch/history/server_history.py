@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, Literal, NamedTuple
 
 from specwatch.history.database import Database
+from specwatch.model.as_json import as_json
 from specwatch.model.report import Report, Server
 from specwatch.model.report_file import parse_report
 from specwatch.model.result import ProbeKind, ProbeRecord, Result
@@ -52,7 +52,7 @@ class ServerHistory:
             self.database.add("figures", self.server, at, name, value)
 
     def add_verdict(self, at: float, verdict: Result, transcript: Sequence[str]) -> None:
-        row = (at, verdict.id, verdict.state, json.dumps(asdict(verdict)), "\n".join(transcript))
+        row = (at, verdict.id, verdict.state, as_json(verdict), "\n".join(transcript))
         self.database.add("verdicts", self.server, *row)
 
     def add_span(self, at: float, state: Availability, reason: str | None) -> None:
@@ -107,7 +107,7 @@ class ServerHistory:
         self.database.write("DELETE FROM state WHERE server = ? AND key = ?", self.server, _QUARANTINE + kind)
 
     def remember(self, key: StateKey, value: object) -> None:
-        self._put(key, value.to_json(None) if isinstance(value, Report) else json.dumps(value))
+        self._put(key, as_json(value))
 
     def recall(self, key: StateKey) -> Any:
         rows = self.database.read("SELECT value FROM state WHERE server = ? AND key = ?", self.server, key)

@@ -1,8 +1,8 @@
 """The JSON that `check` prints and saves. What was not measured is None, never 0."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
+from specwatch.model.as_json import as_json
 from specwatch.model.comparison import Comparison
 from specwatch.model.profile import Profile, Speedup
 from specwatch.model.result import CheckId, ProbeKind, Result, State
@@ -105,7 +105,7 @@ class Report:
     checks: list[Result]
 
     def to_json(self, indent: int | None = 2) -> str:
-        return json.dumps(asdict(self), indent=indent)
+        return as_json(self, indent)
 
     @property
     def state(self) -> State:

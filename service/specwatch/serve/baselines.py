@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -102,7 +102,7 @@ class Baselines:
         is_time = at_once or evidence.now >= self._track_saved_at + SAVE_TRACK_SECONDS
         if is_time and evidence.track and evidence.baseline and evidence.scrape:
             self._track_saved_at = evidence.now
-            saved = (evidence.baseline.created, evidence.scrape.started, asdict(evidence.track.memo))
+            saved = (evidence.baseline.created, evidence.scrape.started, evidence.track.memo)
             self._history.remember("track", saved)
             self._history.commit()
 
