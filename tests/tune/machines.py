@@ -187,7 +187,7 @@ class MachineClient:
     async def tokenize(self, model, text):
         return [zlib.crc32(word.encode()) % 1000 for word in text.split()]
 
-    async def generate(self, model, request, engine):
+    async def generate(self, model, request, engine, on_token=None):
         loop, prompt = asyncio.get_running_loop(), request.prompt
         length = len(prompt) // 4 if isinstance(prompt, str) else len(prompt)
         cached = (length - 1) // BLOCK * BLOCK if request.salt in self._cached else 0
