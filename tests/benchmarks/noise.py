@@ -7,7 +7,7 @@ from functools import partial
 from specwatch.model.settings import Budgets
 from specwatch.simulator import AcceptLoss, Simulator
 from tests.benchmarks.healthy import live, seeds
-from tests.benchmarks.servers import MODEL_DRAFTERS, describe, healthy_profile
+from tests.benchmarks.servers import MODEL_DRAFTERS, healthy_profile
 from tests.benchmarks.table import Table
 from tests.benchmarks.watching import DAY, HOUR, seconds_in, watching
 from tests.support import virtual_time
@@ -69,8 +69,9 @@ def noise(sizes):
     servers = max(sizes.days // 10 // DAYS_PER_SERVER, 1)
     table = Table(
         "Noise",
-        f"For each kind, {servers} healthy servers live {DAYS_PER_SERVER} days with a restart a day. Each then "
-        "restarts with ever larger losses of accept length, for 20 minutes each. The least losses caught are for half of the servers, and for all.",
+        f"For each kind, {servers} healthy servers live {DAYS_PER_SERVER} days with a restart a day. "
+        "Each then restarts with ever larger losses of accept length, for 20 minutes each. "
+        "The least losses caught are for half of the servers, and for all.",
         simulated=True,
     )
     for kind in KINDS:
@@ -90,8 +91,5 @@ def noise(sizes):
         caught = f"a loss is suspected from {_shown(suspected)}, and regressed from {_shown(regressed)}"
         figure = f"{len(alarms)} regressed in {days} days, and suspected {doubt:.1%} of the time; {caught}"
         table.add(kind, figure, target="None in 100", met=not alarms, undersized=days < 100)
-        table.notes += [
-            f"{kind}: {each.check}, seed {seed} ({describe(noisy(kind, seed))}), at {each.at:.0f} s: {each.summary}"
-            for seed, each in alarms
-        ]
+        table.notes += [f"{kind}, seed {seed}, at {each.at:.0f} s: {each.summary}" for seed, each in alarms]
     return table

@@ -88,7 +88,7 @@ def test_any_odd_field_is_named_or_has_no_effect(tmp_path, config):
         ({"index_topk": 2048}, "", "index_topk"),
         ({"num_hidden_layers": 3}, "", "layer_types"),
         ({"linear_num_value_heads": 1 << 20}, "", "131072 tokens"),
-        ({}, "--kv-cache-dtype nvfp4", "unsupported: KV cache dtype nvfp4"),
+        ({}, "--kv-cache-dtype int3", "unsupported: KV cache dtype int3"),
         ({}, "--attention-backend XFORMERS", "unsupported: attention backend XFORMERS"),
         ({}, "--vllm-version 0.22", "unsupported: vLLM 0.22"),
         ({}, "--vllm-version 0.37", "unsupported: vLLM 0.37"),

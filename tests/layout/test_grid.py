@@ -1,6 +1,7 @@
 import pytest
 
 from specwatch.layout.grid import explain_blowup, is_blowup, predict_alignment
+from specwatch.layout.reuse import Group, Rules
 
 
 @pytest.mark.parametrize(
@@ -33,18 +34,12 @@ def test_alignment(changes, expected):
 
 
 def test_remedy_suits_what_is_known():
-    def remedy(version, disabled):
-        return explain_blowup(
-            alignment=13824,
-            attention_block=1536,
-            group_blocks=None,
-            version=version,
-            has_mamba=True,
-            fine_grained_disabled=disabled,
-        ).remedy
+    def remedy(version, window):
+        groups = (Group(1536), Group(1536, has_states=True), Group(3456, window))
+        return explain_blowup(Rules(groups, 13824, version), 1536, 30_000).remedy
 
-    assert "upgrade to vLLM 0.30" in remedy((0, 29), True)
-    assert "upgrade" not in remedy((0, 32), True).lower()
-    assert "--prefix-match-unit" not in remedy((0, 32), True)
+    assert "upgrade to vLLM 0.30" in remedy((0, 29), 2048)
+    assert "upgrade" not in remedy((0, 32), 2048).lower()
+    assert "--prefix-match-unit" not in remedy((0, 32), 2048)
     assert "Upgrade to vLLM 0.26 or later and pass --prefix-match-unit 128" in remedy((0, 23), None)
-    assert "52804" in remedy(None, None)
+    assert "52804" in remedy((0, 36), 2048)

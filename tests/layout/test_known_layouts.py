@@ -103,7 +103,7 @@ def test_ascend(plan):
 
 
 def test_ascend_hits_only_in_align_mode(plan):
-    flags = "--platform ascend --vllm-version 0.23 --enable-prefix-caching"
+    flags = "--platform ascend --vllm-version 0.23 --enable-prefix-caching --max-num-batched-tokens 8192"
     report = plan(NEMOTRON_SUPER, f"{flags} --prompt-tokens 70000")
     assert (report["verdict"], report["replay_hit_tokens"]) == ("blow-up", 0)
     assert ["--mamba-cache-mode align"] in [option["changes"] for option in report["alternatives"]]

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from specwatch.layout.cures import find_alternatives
 from specwatch.layout.launch import Launch
 from specwatch.layout.models import Attention, Model, Recurrent
+from specwatch.layout.outcome import assess
 from specwatch.layout.predict import predict
+from specwatch.layout.reuse import shared_prefix
 
 
 @st.composite
@@ -33,7 +35,7 @@ def launches(draw):
 def test_a_start_has_one_page_size_and_a_grid_that_divides_the_scheduler_block(launch):
     layout = predict(launch)
     if layout.crash:
-        assert layout.tokens_lost is None
+        assert layout.rules is None
         return
     assert len({cache.page for cache in layout.caches}) == 1
     assert all(cache.content <= cache.page for cache in layout.caches)
@@ -42,8 +44,18 @@ def test_a_start_has_one_page_size_and_a_grid_that_divides_the_scheduler_block(l
 
 @given(launches())
 def test_every_alternative_cures_the_fault(launch):
-    stock = predict(launch)
-    for alternative in find_alternatives(launch, stock):
-        cured = predict(replace(launch, **{change.field: change.value for change in alternative.changes}))
+    stock = assess(launch, None)
+    for alternative in find_alternatives(stock):
+        cured = assess(
+            replace(launch, **{change.field: change.value for change in alternative.changes}), None
+        )
         assert cured.verdict == "sound"
-        assert stock.crash or cured.hit_alignment < stock.hit_alignment
+        assert stock.verdict != "blow-up" or cured.layout.hit_alignment < stock.layout.hit_alignment
+
+
+@given(launches(), st.integers(1, 40_000), st.integers(1, 3000))
+def test_a_hit_is_whole_steps_of_what_was_sent_before(launch, prefix, ending):
+    if rules := predict(launch).rules:
+        first, *later = shared_prefix(rules, prefix, ending)
+        assert first == 0
+        assert all(0 <= hit <= prefix and hit % rules.alignment == 0 for hit in later)

@@ -1,4 +1,4 @@
-"""A program that takes a `vllm serve` line and serves a simulator. It notes its arguments and its children."""
+"""A program that takes a `vllm serve` line and serves a simulator. It notes its words and processes."""
 
 import argparse
 import json

@@ -162,6 +162,6 @@ def test_from_python():
 
 
 def test_importing_it_loads_nothing_else():
-    script = "import json, sys, specwatch; print(json.dumps([each for each in sys.modules if 'specwatch' in each]))"
+    script = "import json, sys, specwatch; print(json.dumps([m for m in sys.modules if 'specwatch' in m]))"
 
     assert json.loads(subprocess.check_output([sys.executable, "-c", script])) == ["specwatch"]

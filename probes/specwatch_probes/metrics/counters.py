@@ -30,7 +30,10 @@ class Counters(NamedTuple):
 
     @staticmethod
     def total(parts: "Iterable[Counters]") -> "Counters":
-        *columns, positions = zip(Counters(), *parts, strict=True)
+        some = list(parts)
+        if len(some) == 1:
+            return some[0]
+        *columns, positions = zip(Counters(), *some, strict=True)
         return Counters._make([*map(sum, columns), tuple(map(sum, zip_longest(*positions, fillvalue=0)))])
 
     def plus(self, other: "Counters") -> "Counters":

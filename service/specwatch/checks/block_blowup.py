@@ -1,17 +1,13 @@
-"""block-blowup: cache hits land on a grid much coarser than the target's own block."""
+"""block-blowup: cache hits land on multiples of far more than the target's own block."""
 
 from dataclasses import replace
 from typing import Any
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import cannot_be_probed, missing_grid
-from specwatch.layout.grid import (
-    HARMLESS_ALIGNMENT,
-    explain_blowup,
-    is_blowup,
-    predict_alignment,
-    tokens_lost,
-)
+from specwatch.checks.reasoning.reuse_rules import logged_alignment, rules_of, usual_prompt
+from specwatch.layout import prices
+from specwatch.layout.grid import HARMLESS_ALIGNMENT, explain_blowup, is_blowup
 from specwatch.model.result import Need, Result, skipped
 from specwatch_probes.prompts.alignment import Grid
 
@@ -27,7 +23,9 @@ def judge(evidence: Evidence) -> Result | Need:
         if result.kind == "above-baseline" and grid.blurred:
             if not evidence.refusal("grid"):
                 return Need("grid", next(engine for engine, each in evidence.grids.items() if each is grid))
-            return _in_doubt(result, "Users' hits may hide a finer grid, and no second search could be made.")
+            return _in_doubt(
+                result, "Users' hits may hide a finer alignment, and no second search could be made."
+            )
         return result if result.is_finding or not missing else missing
     from_log = _judge_log(evidence) if evidence.prefix_caching is not False else None
     if missing:
@@ -40,7 +38,7 @@ def judge(evidence: Evidence) -> Result | Need:
             "unknown",
             "Users' traffic hid whether the probe hit; --enable-prompt-tokens-details makes it exact.",
         )
-    return skipped("No probe was seen to hit, so there is no grid to measure.")
+    return skipped("No probe was seen to hit, so there is no alignment to measure.")
 
 
 def _judge_users(evidence: Evidence) -> Result | None:
@@ -58,14 +56,14 @@ def _judge_users(evidence: Evidence) -> Result | None:
 def _judge_measured(evidence: Evidence, grid: Grid) -> Result:
     alignment, block = grid.alignment, evidence.attention_block
     assert alignment
-    lost = tokens_lost(alignment, grid.drops_last_block)
-    figures = _figures(evidence, grid) | {"hit_alignment": alignment}
+    lost = prices.rounding_loss(alignment, grid.drops_last_block)
+    figures = _figures(evidence) | {"hit_alignment": alignment}
     stated = f"Cache hits land on multiples of {alignment} tokens"
     before = evidence.baseline.measured.hit_alignment if evidence.baseline else None
     if block and is_blowup(alignment, block):
-        finding = _finding(evidence, grid, f"{stated}, though the target's block is {block}.", block, figures)
+        finding = _finding(evidence, f"{stated}, though the target's block is {block}.", block, figures)
     elif before and alignment > before:
-        finding = _finding(evidence, grid, f"{stated}, against {before} in the baseline.", before, figures)
+        finding = _finding(evidence, f"{stated}, against {before} in the baseline.", before, figures)
         if block and alignment <= block:
             finding = replace(
                 finding,
@@ -80,7 +78,7 @@ def _judge_measured(evidence: Evidence, grid: Grid) -> Result:
     else:
         reason = "The target's block is not known, so this cannot be judged: give --log."
         return Result("skipped", f"{stated}, which costs about {lost:,} per request. {reason}", figures)
-    return finding if grid.exact else _in_doubt(finding, "The budget ended the search for a finer grid.")
+    return finding if grid.exact else _in_doubt(finding, "The budget ended the search for a finer alignment.")
 
 
 def _in_doubt(finding: Result, reason: str) -> Result:
@@ -89,61 +87,60 @@ def _in_doubt(finding: Result, reason: str) -> Result:
 
 def _judge_log(evidence: Evidence) -> Result | None:
     """The log states the scheduler's block, but hits can be finer, so it counts only when they cannot."""
-    log, block = evidence.log, evidence.attention_block
-    if not (log.group_block_sizes and block):
-        return None
-    predicted = predict_alignment(
-        log.group_block_sizes,
-        version=evidence.release and evidence.release[:2],
-        mamba_block=block if evidence.has_mamba else None,
-        prefix_match_unit=log.prefix_match_unit or evidence.cache.prefix_match_unit,
-        fine_grained_disabled=log.fine_grained_disabled,
-    )
-    if not is_blowup(predicted, block) or evidence.hit_gcd % predicted:
+    predicted, block = logged_alignment(evidence), evidence.attention_block
+    if not (predicted and block and is_blowup(predicted, block)) or evidence.hit_gcd % predicted:
         return None
     summary = (
         f"By the log, hits can land only on multiples of {predicted} tokens, though the block is {block}."
     )
-    grid = Grid(predicted)
-    return replace(_finding(evidence, grid, summary, block, _figures(evidence, grid)), kind="logged")
+    return replace(_finding(evidence, summary, block, _figures(evidence)), kind="logged")
 
 
-def _figures(evidence: Evidence, grid: Grid) -> dict[str, Any]:
-    assert grid.alignment
+def _figures(evidence: Evidence) -> dict[str, Any]:
+    rules = rules_of(evidence)
+    assert rules
     return {
         "hit_alignment": None,
         "attention_block_size": evidence.attention_block,
         "scheduler_block_size": evidence.log.scheduler_block_size,
-        "drops_last_block": grid.drops_last_block,
-        "tokens_lost_per_request": tokens_lost(grid.alignment, grid.drops_last_block),
+        "drops_last_block": rules.drops_last_block,
+        "tokens_lost_per_request": prices.tokens_lost(rules, None),
+        "shortest_prefix_tokens": prices.shortest_prefix(rules),
     }
 
 
-def _finding(evidence: Evidence, grid: Grid, summary: str, sound: int, figures: dict[str, Any]) -> Result:
-    assert grid.alignment
-    lost, sound_loss = (tokens_lost(size, grid.drops_last_block) for size in (grid.alignment, sound))
-    cost = (
-        f"About {lost:,} tokens of a shared prefix are computed again per request, instead of {sound_loss:,}"
+def _finding(evidence: Evidence, summary: str, sound: int, figures: dict[str, Any]) -> Result:
+    rules, users = rules_of(evidence), evidence.users.pooled
+    assert rules
+    lost, sound_loss = (
+        prices.rounding_loss(size, rules.drops_last_block) for size in (rules.alignment, sound)
     )
-    users = evidence.users.pooled
+    gaps, length = prices.describe_gaps(rules), prices.usual_length(rules)
+    cost = (
+        f"{'At least' if gaps else 'About'} {lost:,} tokens of a shared prefix are computed again "
+        f"per request, instead of {sound_loss:,}"
+    )
     if users.requests >= 10 and users.hit_rate is not None:
+        length = usual_prompt(users.prompt_tokens, users.requests)
         # No more can be lost than is missed.
-        points = 100 * min((lost - sound_loss) * users.requests / users.prompt_tokens, 1 - users.hit_rate)
+        points = 100 * min(
+            max(prices.tokens_lost(rules, length) - sound_loss, 0) / length, 1 - users.hit_rate
+        )
         figures = figures | {"hit_rate_points_lost": round(points, 1)}
         cost += f": up to {points:.0f} points of hit rate on this traffic"
-    explanation = explain_blowup(
-        alignment=grid.alignment,
-        attention_block=evidence.attention_block or sound,
-        group_blocks=evidence.log.group_block_sizes,
-        version=evidence.release and evidence.release[:2],
-        has_mamba=evidence.has_mamba,
-        fine_grained_disabled=evidence.log.fine_grained_disabled if evidence.log.recognised else None,
-    )
+    price = prices.price(rules, length)
+    sentences = [
+        f"{cost}.",
+        *(f"A prefix under {each:,} tokens never hits." for each in [prices.shortest_prefix(rules)] if each),
+    ]
+    sentences += [*gaps, prices.describe_price(price)] if gaps else []
+    blocks_known = bool(evidence.log.group_block_sizes) and len(rules.groups) > 1
+    explanation = explain_blowup(rules, evidence.attention_block or sound, length, blocks_known=blocks_known)
     return Result(
         "regressed",
         summary,
-        figures,
-        cost=f"{cost}. A prefix under {grid.alignment * (1 + grid.drops_last_block):,} tokens never hits.",
+        figures | {"priced_at_tokens": length, "tokens_lost_by_way": price.lost._asdict()},
+        cost=" ".join(sentences),
         cause=explanation.cause,
         remedy=explanation.remedy,
         kind="above-block",

@@ -2,6 +2,7 @@
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.reasoning.grids import cannot_be_probed, missing_grid, replay_was_faster
+from specwatch.layout.versions import MAMBA_CACHE_MODE, NO_MAMBA_CACHE_MODE
 from specwatch.model.result import Need, Result, unknown
 from specwatch_probes.prompts.alignment import Grid
 from specwatch_probes.prompts.reuse import Reuse, Way
@@ -66,8 +67,8 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
             cost=f"{extra:,} more tokens computed for such a request, and more for longer ones.",
             cause="vLLM now keeps mamba states or window blocks at fewer boundaries, or drops the last "
             "matching block for an EAGLE-type drafter.",
-            remedy="Compare --mamba-cache-mode, --prefix-cache-retention-interval, --block-size and the "
-            "version with the baseline's. If the change is intended, run `specwatch baseline --accept`.",
+            remedy="Compare the version, and the flags for blocks and mamba states, with the baseline's. "
+            "If the change is intended, run `specwatch baseline --accept`.",
             kind=lost[0],
             severity=len(lost),
             faults=tuple(lost),
@@ -76,7 +77,8 @@ def _judge_reuse(evidence: Evidence) -> Result | Need:
     detail = f" Reused of {latest.prompt_tokens:,} tokens: {', '.join(reused)}." if reused else ""
     if hidden := [_WAYS[way] for way, hit in latest.hits.items() if hit.hidden]:
         detail += f" Users' traffic hid whether a prompt is reused {' or '.join(hidden)}."
-    return Result("ok", f"A replay hits the cache.{detail}", figures)
+    when = "" if latest.hits["second-send"].most else ", but only after it has been sent twice"
+    return Result("ok", f"A replay hits the cache{when}.{detail}", figures)
 
 
 def _shown(reuse: Reuse, way: Way) -> int | None:
@@ -99,10 +101,11 @@ def _never_hits(evidence: Evidence, grid: Grid, engine: str | None) -> Result:
     used_to_hit_at = evidence.baseline.measured.hit_alignment if evidence.baseline else None
     certain = grid.reached_limit or bool(used_to_hit_at and 2 * used_to_hit_at < (grid.longest_tried or 0))
     if not certain:
-        summary += " A grid longer than that would look the same; the log would tell."
+        summary += " An alignment longer than that would look the same; the log would tell."
     remedy = "Check that the model and the attention backend support prefix caching on this version"
-    if evidence.has_mamba is not False:
-        remedy += "; for a model with mamba layers, pass --mamba-cache-mode align (0.16 to 0.34)"
+    has_modes = evidence.release and MAMBA_CACHE_MODE <= evidence.release[:2] < NO_MAMBA_CACHE_MODE
+    if evidence.has_mamba is not False and has_modes:
+        remedy += "; for a model with mamba layers, pass --mamba-cache-mode align"
     return Result(
         "regressed" if certain else "suspected",
         summary,

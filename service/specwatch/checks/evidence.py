@@ -125,7 +125,7 @@ class Evidence:
     @property
     def engines(self) -> list[str | None]:
         # Older releases ignore the header that pins a request to an engine.
-        if not self.scrape or (self.release and self.release < (0, 11, 1)):
+        if not self.scrape or len(self.scrape.engines) == 1 or (self.release or (1,)) < (0, 11, 1):
             return [None]
         return self.scrape.ranks
 

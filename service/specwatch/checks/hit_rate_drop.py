@@ -18,6 +18,10 @@ CANARY_SECONDS = 30
 # A burst of requests can empty the cache once or twice.
 LOSSES_IN_A_ROW = 4
 LOSS_HOLDS_SECONDS = 900
+MORE_ROOM = (
+    "Give the KV cache more room (--gpu-memory-utilization, --kv-cache-dtype fp8 or KV offloading), lower "
+    "--max-num-seqs, or add a replica and route requests by prefix."
+)
 
 
 class Canary(NamedTuple):
@@ -66,7 +70,7 @@ def judge(evidence: Evidence) -> Result | Need:
         return _finding("regressed", evicted, figures, recent)
     if isinstance(survived, Need) or survived.state != "skipped":
         return survived
-    if recent.preemptions * 20 >= recent.requests:
+    if is_full(recent):
         preempted = f"{fall} while {recent.preemptions:,} requests were preempted for lack of KV cache."
         return _finding("suspected", preempted, figures, recent)
     return skipped(f"{fall}, and only a replay can tell new traffic from a fault. {survived.summary}")
@@ -83,6 +87,10 @@ def recent_traffic(evidence: Evidence) -> Counters:
 
 def fell(before: float, now: float, thresholds: Thresholds) -> bool:
     return before - now >= max(LEAST_FALL, before * thresholds.hit_rate_loss)
+
+
+def is_full(traffic: Counters) -> bool:
+    return traffic.preemptions * 20 >= max(traffic.requests, 1)
 
 
 def _is_enough(traffic: Counters) -> bool:
@@ -122,8 +130,7 @@ def _finding(state: State, summary: str, figures: dict[str, float], recent: Coun
         figures,
         cost=f"{100 * lost:.0f} points of hit rate, or {per_request:,.0f} more tokens computed per request.",
         cause="The KV cache is too small for this load, so blocks are evicted before they are used again.",
-        remedy="Give it more room (--gpu-memory-utilization, --kv-cache-dtype fp8 or KV offloading), lower "
-        "--max-num-seqs, or add a replica and route requests by prefix.",
+        remedy=MORE_ROOM,
         kind="eviction",
         severity=round(lost, 3),
     )

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
+from specwatch.checks.advice import advice_for
 from specwatch.checks.evidence import Evidence
+from specwatch.checks.reasoning.reuse_rules import rules_of
 from specwatch.engine.probes.fixed import tokens_per_second
-from specwatch.layout.grid import tokens_lost
+from specwatch.layout import prices
 from specwatch.model.report import PREDICTABLE, Measured, Probes, Report, Server
 from specwatch.model.result import Result
 from specwatch.model.settings import ServerSettings
@@ -25,6 +27,7 @@ def build_report(
         measured=_measured(evidence),
         cost=replace(cost, seconds=round(cost.seconds, 3)),
         probes=Probes(evidence.followed_text, (evidence.reuses or [None])[-1], evidence.rounds),
+        advice=advice_for(evidence, results),
         checks=results,
     )
 
@@ -54,6 +57,7 @@ def _measured(evidence: Evidence) -> Measured:
     predictable, grid = _predictable(evidence), evidence.grid
     draftings = {PREDICTABLE: predictable, **_fixed_draftings(evidence.rounds)}
     alignment = grid.alignment if grid else None
+    rules = rules_of(evidence) if alignment else None
     return Measured(
         window_seconds=window_seconds,
         accept_length=evidence.accept_length,
@@ -70,7 +74,8 @@ def _measured(evidence: Evidence) -> Measured:
         attention_block_size=evidence.attention_block,
         scheduler_block_size=evidence.log.scheduler_block_size,
         hit_alignment=alignment,
-        tokens_lost_per_request=tokens_lost(alignment, grid.drops_last_block) if grid and alignment else None,
+        tokens_lost_per_request=prices.tokens_lost(rules, None) if rules else None,
+        shortest_prefix_tokens=prices.shortest_prefix(rules) if rules else None,
         # A hybrid's blocks do not tell how many tokens they hold.
         kv_capacity_tokens=evidence.stated_capacity if evidence.has_mamba else evidence.capacity_tokens,
         speedup=evidence.speed.against(evidence.baseline) if evidence.speculates else None,

@@ -10,8 +10,8 @@ BLOCK = 128
 def align_hybrid(launch: Launch, states: tuple[int, int], attention: Cache, layout: Layout) -> int:
     """Finds the block whose keys take exactly as many bytes as the SSM state. Returns the shared page."""
     conv, ssm = sorted(states)
-    heads, key_size, _, element = attention.shape
-    key_bytes = heads * key_size * element
+    _, key_size, value_size, _ = attention.shape
+    key_bytes = attention.token_bytes * key_size // (key_size + value_size)
     if ssm % (BLOCK * key_bytes):
         raise Crash(
             "ascend-align",

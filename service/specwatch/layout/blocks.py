@@ -3,10 +3,11 @@
 from math import lcm
 
 from specwatch.layout import versions
+from specwatch.layout.indexers import block_step
 from specwatch.layout.launch import Launch, UnsupportedError
 from specwatch.layout.models import Recurrent
 from specwatch.layout.result import GROUPED_QUERY, Cache, Crash, Kind, Layout
-from specwatch.layout.sizes import kv_bytes, kv_dtype
+from specwatch.layout.sizes import head_bytes, kv_dtype
 from specwatch_probes.errors import InputError
 
 KIMI_DRAFT_STEP = 64
@@ -31,7 +32,10 @@ def starting_block(launch: Launch, tokens: list[Cache]) -> int:
         return 128
     default = 64 if launch.version >= versions.STARTING_BLOCK_64 else 16
     consulted = tokens if launch.version >= versions.BLOCK_SUITS_EVERY_BACKEND else tokens[:1]
-    return max(default, kernel_step(consulted))
+    indexed = any(cache.backend and cache.backend.sparse for cache in consulted)
+    wishes = {cache.backend.preferred or default for cache in consulted if cache.backend}
+    wish = wishes.pop() if len(wishes) == 1 else default
+    return max(wish, lcm(kernel_step(consulted), block_step(launch) if indexed else 1))
 
 
 def align_hybrid(launch: Launch, layer: Recurrent, state: int, tokens: list[Cache], layout: Layout) -> int:
@@ -42,14 +46,13 @@ def align_hybrid(launch: Launch, layer: Recurrent, state: int, tokens: list[Cach
         step = max(step, 128)
     if launch.mamba_mode == "all":
         step = lcm(step, launch.mamba_block_size or layer.chunk)
-    checkpoints = launch.caching and launch.platform == "cuda" and layer.family != "Mamba2"
-    if checkpoints and launch.version >= versions.CHECKPOINT_STEP_64:
-        step = lcm(step, 64)
+    if launch.saves_every and launch.version >= versions.FLASHINFER_SAVES_STATES:
+        step = lcm(step, launch.saves_every)
 
     token_bytes = _hybrid_token_bytes(launch, tokens, layout)
     block = round_up(state, step * token_bytes) // token_bytes
     if launch.version >= versions.BLOCK_SUITS_EVERY_BACKEND:
-        block = round_up(block, kernel_step(tokens))
+        block = round_up(block, lcm(kernel_step(tokens), block_step(launch)))
     page = block * token_bytes
     layout.attention_block = block
     layout.mamba_padding_percent = 100 * (page - state) / state
@@ -64,11 +67,15 @@ def align_hybrid(launch: Launch, layer: Recurrent, state: int, tokens: list[Cach
 
 def _hybrid_token_bytes(launch: Launch, tokens: list[Cache], layout: Layout) -> int:
     target, last = tokens[0], tokens[-1]
-    if launch.version < versions.HYBRID_PAGE_HOLDS_DRAFTER or Kind.MLA in (target.kind, last.kind):
+    if (
+        launch.version < versions.HYBRID_PAGE_HOLDS_DRAFTER
+        or not launch.drafter
+        or Kind.MLA in (target.kind, last.kind)
+    ):
         return target.content
     # vLLM sizes the drafter with the target's KV dtype here, whichever it will really have.
     heads, key_size, value_size, _ = last.shape
-    drafter_bytes = heads * (key_size + value_size) * kv_bytes(launch, kv_dtype(launch))
+    drafter_bytes = heads * head_bytes(launch, kv_dtype(launch), key_size, value_size)
     if drafter_bytes <= target.content:
         return target.content
     common = lcm(target.content, drafter_bytes)

@@ -1,14 +1,15 @@
-"""What would mend a faulty layout: a patch, or other settings. Each is tried by predicting again."""
+"""What would mend a faulty or costly layout: a patch, or other settings. Each is predicted anew."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Any
 
-from specwatch.layout import versions
+from specwatch.layout import prices, versions
+from specwatch.layout.finer import NO_DROP, describe_cures, gains
 from specwatch.layout.grid import Explanation, explain_blowup
 from specwatch.layout.launch import Launch
-from specwatch.layout.predict import predict
+from specwatch.layout.outcome import Outcome, assess
 from specwatch.layout.result import Layout, Patch
 from specwatch_probes.errors import InputError
 
@@ -35,40 +36,36 @@ class Change:
 @dataclass(frozen=True)
 class Alternative:
     changes: tuple[Change, ...]
-    layout: Layout
-
-    @property
-    def prices(self) -> list[str]:
-        prices = [change.price for change in self.changes if change.price]
-        return prices + [f"the {cache.name}'s page is mostly padding" for cache in self.layout.mostly_padding]
+    outcome: Outcome
+    prices: list[str]
 
 
-def explain(launch: Launch, layout: Layout) -> Explanation | None:
-    """Why a layout that starts is faulty, in the words that `check` uses for a running server."""
-    if layout.verdict == "sound" or not (layout.hit_alignment and layout.attention_block):
+def explain(stock: Outcome) -> Explanation | None:
+    """Why a layout that starts is faulty or costly, in the words that `check` uses for a running server."""
+    launch, rules, block = stock.launch, stock.layout.rules, stock.layout.attention_block
+    if not (stock.needs_cure and rules and block and stock.price):
         return None
     if launch.platform == "ascend" and launch.mamba_mode == "all":
         return Explanation(
             "Outside 'align' mode, vllm-ascend makes the mamba block as long as the longest prompt.",
             "Pass --mamba-cache-mode align.",
         )
-    if layout.verdict == "no-hits":
-        return Explanation(
-            f"No prompt of up to {launch.max_length} tokens is long enough for a hit.",
-            "Raise --max-model-len, or make the blocks smaller.",
-        )
-    return explain_blowup(
-        alignment=layout.hit_alignment,
-        attention_block=layout.attention_block,
-        group_blocks=layout.group_blocks,
-        version=launch.version,
-        has_mamba=launch.target.recurrent is not None,
-        fine_grained_disabled=layout.fine_grained_disabled,
-    )
+    if stock.verdict == "blow-up":
+        blowup = explain_blowup(rules, block, stock.price.length)
+        return replace(blowup, cause=" ".join([blowup.cause, *prices.describe_gaps(rules)]))
+    cause = " ".join(prices.describe_gaps(rules)) or "The blocks are long for prompts of this length."
+    remedy = " ".join(describe_cures(rules, stock.price.length)) or "Make the blocks smaller."
+    if stock.is_too_short(launch.max_length):
+        cause = f"No prompt of up to {launch.max_length} tokens is long enough for a hit."
+        remedy = "Raise --max-model-len, or make the blocks smaller."
+    elif stock.is_too_short(stock.length):
+        cause = f"A prompt of {stock.length} tokens is too short for a hit."
+    return Explanation(cause, remedy)
 
 
-def try_patches(launch: Launch, stock: Layout) -> dict[Patch, Layout]:
+def try_patches(stock: Outcome) -> dict[Patch, Outcome]:
     """The outcome of each patch that bears on this layout."""
+    launch, crash = stock.launch, stock.layout.crash
     if launch.platform == "ascend":
         return {Patch.ASCEND_ALIGNMENT: stock} if launch.target.recurrent else {}
     patch = {
@@ -78,38 +75,56 @@ def try_patches(launch: Launch, stock: Layout) -> dict[Patch, Layout]:
         "padded-split": Patch.COMMENSURATE_BLOCKS,
         "window-partial-hit": Patch.COMMENSURATE_BLOCKS,
         "blow-up": Patch.COMMENSURATE_BLOCKS,
-    }.get(stock.crash.signature if stock.crash else stock.verdict)
+    }.get(crash.signature if crash else stock.verdict)
     if patch is None:
         return {}
-    patched = predict(launch, patch)
-    is_unchanged = (patched.verdict, patched.group_blocks) == (stock.verdict, stock.group_blocks)
+    patched = assess(launch, stock.length, patch)
+    is_unchanged = (patched.verdict, patched.layout.group_blocks) == (
+        stock.verdict,
+        stock.layout.group_blocks,
+    )
     return {} if is_unchanged else {patch: patched}
 
 
-def find_alternatives(launch: Launch, stock: Layout) -> list[Alternative]:
-    """Settings that avoid the fault: those without a price first, then the fewest changes and lost tokens."""
-    if stock.verdict == "sound":
+def find_alternatives(stock: Outcome) -> list[Alternative]:
+    """Settings that do better: those without a price first, then the fewest changes and lost tokens."""
+    if not stock.needs_cure:
         return []
-    knobs = [[c for c in knob if getattr(launch, c.field) != c.value] for knob in _knobs(launch, stock)]
-    singles = [_nearest(launch, stock, knob) for knob in knobs]
+    launch = stock.launch
+    knobs = [
+        [c for c in knob if getattr(launch, c.field) != c.value] for knob in _knobs(launch, stock.layout)
+    ]
+    singles = [_nearest(stock, knob) for knob in knobs]
     found = [single for single in singles if single]
     if all(alternative.prices for alternative in found):
         futile = [knob for knob, single in zip(knobs, singles, strict=True) if not single]
-        found += filter(None, (_nearest(launch, stock, *pair) for pair in combinations(futile, 2)))
-    found.sort(key=lambda one: (len(one.prices), len(one.changes), one.layout.tokens_lost or 0))
+        found += filter(None, (_nearest(stock, *pair) for pair in combinations(futile, 2)))
+    found.sort(key=lambda one: (len(one.prices), len(one.changes), one.outcome.tokens_lost or 0))
     return found[:MOST_ALTERNATIVES]
 
 
-def _nearest(launch: Launch, stock: Layout, *knobs: list[Change]) -> Alternative | None:
+def _nearest(stock: Outcome, *knobs: list[Change]) -> Alternative | None:
+    length = stock.price.length if stock.price else stock.length
     for changes in product(*knobs):
         try:
-            layout = predict(replace(launch, **{change.field: change.value for change in changes}))
+            outcome = assess(
+                replace(stock.launch, **{change.field: change.value for change in changes}), stock.length
+            )
         except InputError:
             continue
-        # A larger attention block can end a blow-up by definition while the grid stays as coarse.
-        is_finer = stock.hit_alignment is None or (layout.hit_alignment or 0) < stock.hit_alignment
-        if layout.verdict == "sound" and is_finer:
-            return Alternative(changes, layout)
+        rules, before = outcome.layout.rules, stock.layout.rules
+        # A larger attention block can end a blow-up by definition while hits stay as coarse.
+        most = before and before.alignment - (stock.verdict == "blow-up")
+        if (most and not (rules and rules.alignment <= most)) or outcome.verdict != "sound":
+            continue
+        costs = [change.price for change in changes if change.price]
+        costs += [f"the {cache.name}'s page is mostly padding" for cache in outcome.layout.mostly_padding]
+        if stock.price and rules and length:
+            after = prices.price(rules, length)
+            if not gains(stock.price, after):
+                continue
+            costs += [f"{way} loses more" for way in gains(after, stock.price)]
+        return Alternative(changes, outcome, costs)
     return None
 
 
@@ -126,6 +141,10 @@ def _knobs(launch: Launch, stock: Layout) -> Iterator[list[Change]]:
     yield [Change("version", version, f"upgrade to vLLM {versions.show(version)}") for version in later]
     yield _flag("prefix_match_unit", None, 128, 64, 32, 16)
     yield _flag("block_size", *_nearby_blocks(stock))
+    if stock.rules and stock.rules.drops_last_block:
+        yield [Change("disable_eagle_block_drop", True, NO_DROP, "may lower acceptance")]
+    if stock.crash and stock.crash.signature == "context-parallel":
+        yield _flag("decode_context_parallel_size", 1, price="costs KV memory")
     manager = "disable_hybrid_kv_cache_manager"
     yield [
         *_flag(manager, False),
@@ -135,6 +154,8 @@ def _knobs(launch: Launch, stock: Layout) -> Iterator[list[Change]]:
     yield _flag("kv_cache_dtype", "auto") + _flag("kv_cache_dtype", "fp8", price=lossy)
     if launch.target.recurrent:
         yield _flag("mamba_cache_mode", "align")
+        if stock.crash and stock.crash.signature == "batch-budget":
+            yield _flag("max_num_batched_tokens", *(1 << power for power in range(12, 18)))
         yield _flag("mamba_block_size", None)
         yield _flag("mamba_ssm_cache_dtype", "float32") + _flag(
             "mamba_ssm_cache_dtype", "bfloat16", price=lossy

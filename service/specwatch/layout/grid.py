@@ -1,12 +1,14 @@
-"""The grid that prefix-cache hits land on: where it lies, what it costs, and why it blew up."""
+"""When the hit alignment has blown up, why, and what to change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd, lcm
 
+from specwatch.layout.finer import commensurate_block, describe_cures, match_units
+from specwatch.layout.reuse import Rules
 from specwatch.layout.versions import FINE_GRAINED_HITS, WINDOW_TAKES_LARGEST_BLOCK, Version, show
 
-# A grid this fine costs little, whatever the attention block.
+# An alignment this fine costs little, whatever the attention block.
 HARMLESS_ALIGNMENT = 512
 
 COMMENSURATE_PATCH = "the patch that gives the drafter a block dividing the target's (vLLM PR 52804)"
@@ -21,11 +23,6 @@ class Explanation:
 def is_blowup(alignment: int, attention_block: int) -> bool:
     """Twice the block is normal beside a wider drafter."""
     return alignment > HARMLESS_ALIGNMENT and alignment > 2 * attention_block
-
-
-def tokens_lost(alignment: int, drops_last_block: bool) -> int:
-    """Mean tokens of a shared prefix that each request computes again."""
-    return alignment // 2 + (alignment if drops_last_block else 0)
 
 
 def predict_alignment(
@@ -46,31 +43,32 @@ def predict_alignment(
 
 
 def explain_blowup(
-    *,
-    alignment: int,
-    attention_block: int,
-    group_blocks: Sequence[int] | None,
-    version: Version | None,
-    has_mamba: bool | None,
-    fine_grained_disabled: bool | None,
+    rules: Rules, attention_block: int, length: int, *, blocks_known: bool = True
 ) -> Explanation:
-    """Why hits land on `alignment`, and what to change. Whatever is not known is None."""
-    blocks = sorted(set(group_blocks or ()))
-    remedies = [
-        _match_unit_remedy(attention_block, blocks, version, has_mamba, fine_grained_disabled),
-        _window_remedy(alignment, attention_block, blocks, version),
+    """Where the groups' blocks were only inferred, a cure that depends on them says so."""
+    blocks = sorted({group.block for group in rules.groups}) if blocks_known else []
+    has_states = any(group.has_states for group in rules.groups)
+    window_in_way = blocks_known and has_states and any(group.window for group in rules.groups)
+    remedies = describe_cures(rules, length)
+    if (units := match_units(rules)) and rules.version < FINE_GRAINED_HITS:
+        remedies.append(
+            f"Upgrade to vLLM {show(FINE_GRAINED_HITS)} or later and pass --prefix-match-unit {units[0]}."
+        )
+    if units and not blocks_known:
+        remedies.append("The unit has no effect if the drafter has a sliding window; the log would tell.")
+    if blocks and (block := commensurate_block(attention_block, blocks)):
+        remedies.insert(
+            0, f"Pass --block-size {block}, a multiple of the other groups' block, so that hits land on it."
+        )
+    remedies += [
+        _window_remedy(rules.alignment, attention_block, blocks, rules.version),
         "A drafter with the target's KV bytes per token fits on any version; "
         "`specwatch plan` tests a pair before you load it.",
     ]
-    return Explanation(
-        cause=_cause(alignment, attention_block, blocks, fine_grained_disabled),
-        remedy=" ".join(filter(None, remedies)),
-    )
+    return Explanation(_cause(rules.alignment, attention_block, blocks, window_in_way), " ".join(remedies))
 
 
-def _cause(
-    alignment: int, attention_block: int, blocks: list[int], fine_grained_disabled: bool | None
-) -> str:
+def _cause(alignment: int, attention_block: int, blocks: list[int], window_in_way: bool) -> str:
     if len(blocks) > 1 and lcm(*blocks) == alignment:
         sizes = f"{', '.join(map(str, blocks[:-1]))} and {blocks[-1]}"
         cause = (
@@ -86,46 +84,15 @@ def _cause(
         " This happens when a layer, usually the drafter's, stores another number of bytes per token "
         "and vLLM scales its block to fill the same page."
     )
-    if fine_grained_disabled:
+    if window_in_way:
         cause += " A sliding-window group keeps vLLM from matching inside a block."
     return cause
 
 
-def _match_unit_remedy(
-    attention_block: int,
-    blocks: list[int],
-    version: Version | None,
-    has_mamba: bool | None,
-    fine_grained_disabled: bool | None,
-) -> str | None:
-    if has_mamba is False or fine_grained_disabled:
-        return None
-    # The unit must divide every block, and lie below the mamba block to have any effect.
-    common = gcd(attention_block, *blocks)
-    units = [unit for unit in (128, 64, 32, 16) if common % unit == 0 and unit < attention_block]
-    if not units:
-        return None
-    flag = f"--prefix-match-unit {units[0]}"
-    if version is None:
-        step = f"On vLLM {show(FINE_GRAINED_HITS)} or later, pass {flag}"
-    elif version < FINE_GRAINED_HITS:
-        step = f"Upgrade to vLLM {show(FINE_GRAINED_HITS)} or later and pass {flag}"
-    else:
-        step = f"Pass {flag}"
-    conditions = [
-        *(["mamba layers"] if has_mamba is None else []),
-        *(["no sliding-window layers"] if not blocks or fine_grained_disabled is None else []),
-    ]
-    proviso = f", provided that the models have {' and '.join(conditions)}" if conditions else ""
-    return f"{step} so that hits can end inside a block{proviso}."
-
-
-def _window_remedy(alignment: int, attention_block: int, blocks: list[int], version: Version | None) -> str:
+def _window_remedy(alignment: int, attention_block: int, blocks: list[int], version: Version) -> str:
     backend = "FLASH_ATTN or TRITON_ATTN (--attention-backend, and attention_backend in --speculative-config)"
     since = show(WINDOW_TAKES_LARGEST_BLOCK)
-    if version is None:
-        step = f"run vLLM {since} or later with {backend}"
-    elif version < WINDOW_TAKES_LARGEST_BLOCK:
+    if version < WINDOW_TAKES_LARGEST_BLOCK:
         step = f"upgrade to vLLM {since} or later with {backend}"
     else:
         step = f"use a backend that takes the {attention_block}-token block whole, such as {backend}"

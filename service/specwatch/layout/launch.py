@@ -6,7 +6,7 @@ from specwatch.layout import versions
 from specwatch.layout.models import Model
 from specwatch_probes.errors import InputError
 
-PLATFORMS = ("cuda", "cpu", "ascend")
+PLATFORMS = ("cuda", "rocm", "cpu", "ascend")
 
 
 class UnsupportedError(InputError):
@@ -22,6 +22,7 @@ class Launch:
     version: versions.Version = versions.NEWEST
     platform: str = "cuda"
     tensor_parallel_size: int = 1
+    decode_context_parallel_size: int = 1
     dtype: str = "auto"
     kv_cache_dtype: str = "auto"
     mamba_cache_dtype: str = "auto"
@@ -34,6 +35,11 @@ class Launch:
     enable_prefix_caching: bool | None = None
     disable_hybrid_kv_cache_manager: bool = False
     max_model_len: int | None = None
+    max_num_batched_tokens: int | None = None
+    # -1 stands for vLLM's `None`, which keeps every state.
+    prefix_cache_retention_interval: int | None = None
+    enable_mamba_shared_prefix_checkpoint: bool = False
+    gdn_prefill_backend: str | None = None
     connectors: tuple[str, ...] = ()
 
     # From the speculative config. A built-in MTP head is a method without a drafter.
@@ -55,6 +61,40 @@ class Launch:
     @property
     def max_length(self) -> int | None:
         return self.max_model_len or self.target.max_length
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.platform in ("cuda", "rocm")
+
+    @property
+    def batch_tokens(self) -> int:
+        """The default is that of an H100. vLLM takes 2048 on smaller GPUs, and 16384 on larger ones."""
+        default = 8192 if self.on_gpu else 2048 * (self.tensor_parallel_size if self.platform == "cpu" else 1)
+        return self.max_num_batched_tokens or default
+
+    @property
+    def saves_every(self) -> int | None:
+        """The steps at which the default prefill kernel can save a state inside a chunk."""
+        if self.mamba_mode != "align" or self.platform == "ascend":
+            return None
+        family, version, on_cuda = self.target.states[0].family, self.version, self.platform == "cuda"
+        if family == "Mamba2":
+            return 1 if version >= versions.MAMBA2_SAVES_STATES else None
+        if not self.on_gpu:
+            plain = family == "GDN" and not self.draft_tokens and self.dtype in ("auto", "bfloat16")
+            return 64 if plain and version >= versions.CPU_SAVES_STATES else None
+        if family == "convolution":
+            return 1 if version >= versions.CPU_SAVES_STATES else None
+        if self.target.is_kimi_k3 and on_cuda and version >= versions.KDA_SAVES_STATES:
+            return 16
+        since = versions.FLASHINFER_SAVES_STATES if self.saves_on_blocks else versions.TRITON_SAVES_STATES
+        return 64 if version >= since and self.gdn_prefill_backend != "cutedsl" else None
+
+    @property
+    def saves_on_blocks(self) -> bool:
+        """FlashInfer, the default for GDN on Hopper and Blackwell, saves states only where a hit can end."""
+        flashinfer = self.platform == "cuda" and self.gdn_prefill_backend in (None, "auto", "flashinfer")
+        return flashinfer and self.target.states[0].family == "GDN"
 
     @property
     def fits_draft_page(self) -> bool:

@@ -6,12 +6,20 @@ from math import lcm
 
 from specwatch.layout import versions
 from specwatch.layout.launch import Launch, UnsupportedError
-from specwatch.layout.result import GROUPED_QUERY, Cache, Crash, Kind, Layout, Patch
+from specwatch.layout.result import GROUPED_QUERY, UNPADDED, Cache, Crash, Kind, Layout, Patch
+from specwatch.layout.reuse import EAGLE_METHODS
 
 
 def form_groups(launch: Launch, layout: Layout, patch: Patch | None) -> None:
-    if launch.disable_hybrid_kv_cache_manager:
-        layout.caches = _without_hybrid_manager(layout.caches)
+    chunked = any(cache.kind is Kind.CHUNKED for cache in layout.caches)
+    chunks_clash = (
+        chunked and launch.method in EAGLE_METHODS and launch.version < versions.CHUNKS_BESIDE_EAGLE
+    )
+    if launch.disable_hybrid_kv_cache_manager or chunks_clash:
+        layout.caches = _without_hybrid_manager(launch, layout.caches)
+    if launch.target.packs_pages:
+        layout.group_blocks = list(dict.fromkeys(cache.block for cache in layout.caches))
+        return
     if _is_one_group(layout.caches):
         layout.group_blocks = [layout.caches[0].block]
         return
@@ -19,7 +27,7 @@ def form_groups(launch: Launch, layout: Layout, patch: Patch | None) -> None:
         layout.caches = _unify(launch, layout, patch)
     except Crash:
         as_full = _windows_as_full(layout.caches)
-        has_mla = any(cache.kind is Kind.MLA for cache in as_full)
+        has_mla = any(cache.kind in UNPADDED for cache in as_full)
         if not (launch.version >= versions.WINDOW_FALLS_BACK_TO_FULL and has_mla and _is_one_group(as_full)):
             raise
         layout.working.append("The pages cannot be made equal, so windows are allocated as full attention.")
@@ -28,7 +36,7 @@ def form_groups(launch: Launch, layout: Layout, patch: Patch | None) -> None:
     # Kimi-K3 groups a drafter apart from the target, so that its few layers do not set the groups' size.
     apart = [cache for cache in layout.caches if launch.fits_draft_page and cache.kind in GROUPED_QUERY]
     rest = [cache for cache in layout.caches if cache not in apart]
-    layout.group_blocks = _group_blocks(rest) + (_group_blocks(apart) if apart else [])
+    layout.group_blocks = _group_blocks(launch, rest) + (_group_blocks(launch, apart) if apart else [])
 
 
 def check_kernels(launch: Launch, caches: list[Cache], patch: Patch | None) -> None:
@@ -56,12 +64,14 @@ def _windows_as_full(caches: list[Cache]) -> list[Cache]:
     ]
 
 
-def _without_hybrid_manager(caches: list[Cache]) -> list[Cache]:
+def _without_hybrid_manager(launch: Launch, caches: list[Cache]) -> list[Cache]:
     as_full = _windows_as_full(caches)
     windows = {cache.window for cache in caches if cache.window}
     # Beside MLA layers, vLLM never gets as far as comparing the windows.
     windows_clash = len(windows) > 1 and not any(cache.kind is Kind.MLA for cache in caches)
-    if windows_clash or not _is_one_group(as_full):
+    if (windows_clash and launch.version < versions.DRAFT_WINDOWS_FOLLOW_GROUP_SIZE) or not _is_one_group(
+        as_full
+    ):
         raise Crash("hybrid-manager", "These layers cannot share one group without the hybrid manager.")
     return as_full
 
@@ -92,7 +102,7 @@ def _grow(launch: Launch, cache: Cache, page: int, anchor: int, patch: Patch | N
     if cache.page == page:
         return cache
     ratio, remainder = divmod(page, cache.page)
-    if patch is Patch.SCALE_THEN_PAD and not (remainder and cache.kind is Kind.MLA):
+    if patch is Patch.SCALE_THEN_PAD and not (remainder and cache.kind in UNPADDED):
         return cache.with_block(cache.block * ratio).padded(page)
     if cache.kind is Kind.MAMBA and launch.version >= versions.MAMBA_PADDING:
         return cache.padded(page)
@@ -122,7 +132,7 @@ def _may_pad(launch: Launch, cache: Cache) -> bool:
     if cache.backend is None or launch.version < versions.ATTENTION_PADDING:
         return False
     if launch.version >= versions.PADDING_ON_ANY_BACKEND:
-        return cache.kind is not Kind.MLA
+        return cache.kind not in UNPADDED
     return cache.backend.reads_padding
 
 
@@ -131,11 +141,20 @@ def _largest_divisor(number: int, limit: int, step: int) -> int | None:
     return next((size for size in sizes if number % size == 0), None)
 
 
-def _group_blocks(caches: list[Cache]) -> list[int]:
+def _group_blocks(launch: Launch, caches: list[Cache]) -> list[int]:
     """As vLLM logs them: it cuts each type of layer into groups of about as many as the rarest type has."""
     types = Counter[tuple[int, Kind, int | None, tuple[int, ...]]]()
+    sizing = set()
     for cache in caches:
-        types[cache.block, cache.kind, cache.window, cache.shape] += cache.layers
-    fewest, most = min(types.values()), max(types.values())
+        # Later releases put layers of any shape together, if their blocks and windows are alike.
+        by_shape = launch.version < versions.GROUPS_OF_ANY_SHAPE
+        kind = Kind.FULL if cache.kind in UNPADDED and not by_shape else cache.kind
+        key = (cache.block, kind, cache.window, cache.shape if by_shape else ())
+        types[key] += cache.layers
+        follows = launch.version >= versions.DRAFT_WINDOWS_FOLLOW_GROUP_SIZE
+        if not (follows and cache.kind is Kind.WINDOW and cache.owner != "target"):
+            sizing.add(key)
+    counts = [types[key] for key in sizing]
+    fewest, most = min(counts), max(counts)
     size = most if most < 1.5 * fewest else fewest
     return [block for (block, *_), layers in types.items() for _ in range(0, layers, size)]

@@ -4,19 +4,23 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from specwatch.layout.backends import Backend
-from specwatch.layout.grid import is_blowup, tokens_lost
+from specwatch.layout.reuse import Rules
 
 
 class Kind(StrEnum):
     FULL = "full attention"
     WINDOW = "sliding window"
+    CHUNKED = "chunked attention"
     MLA = "MLA"
     MAMBA = "mamba"
     INDEXER = "indexer"
+    RING = "ring buffer"
     COMPRESSOR = "compressor state"
 
 
 GROUPED_QUERY = (Kind.FULL, Kind.WINDOW)
+# vLLM cannot pad their pages.
+UNPADDED = (Kind.MLA, Kind.INDEXER)
 
 
 class Patch(StrEnum):
@@ -38,8 +42,10 @@ class Cache:
     padded_to: int | None = None
     window: int | None = None
     backend: Backend | None = None
-    # Heads, key size, value size and element size. Equal pages of another shape get their own group.
+    # Heads, key size, value size and bytes of a head. Equal pages of another shape get their own group.
     shape: tuple[int, ...] = ()
+    # False for what vLLM computes again after every hit.
+    is_reused: bool = True
 
     @property
     def name(self) -> str:
@@ -82,45 +88,17 @@ class Layout:
     group_blocks: list[int] | None = None
     scheduler_block: int | None = None
     # Also None when prefix caching is off.
-    hit_alignment: int | None = None
+    rules: Rules | None = None
     fine_grained_disabled: bool = False
-    drops_last_block: bool = False
-    # No prompt that the model accepts is long enough to hit.
-    never_hits: bool = False
     crash: Crash | None = None
     working: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
-    def verdict(self) -> str:
-        if self.crash:
-            return "crash"
-        if (
-            self.hit_alignment
-            and self.attention_block
-            and is_blowup(self.hit_alignment, self.attention_block)
-        ):
-            return "blow-up"
-        return "no-hits" if self.never_hits else "sound"
+    def hit_alignment(self) -> int | None:
+        return self.rules.alignment if self.rules else None
 
     @property
     def mostly_padding(self) -> list[Cache]:
         """Attention caches that fill under a quarter of each page, and so hold far fewer tokens."""
         return [cache for cache in self.caches if cache.backend and cache.page > 4 * cache.content]
-
-    @property
-    def tokens_lost(self) -> int | None:
-        return tokens_lost(self.hit_alignment, self.drops_last_block) if self.hit_alignment else None
-
-    def replay_hit(self, prompt_tokens: int) -> int | None:
-        """Cached tokens when a prompt is sent again. Its last token is always computed."""
-        if self.hit_alignment is None:
-            return None
-        blocks = (prompt_tokens - 1) // self.hit_alignment - self.drops_last_block
-        return max(blocks, 0) * self.hit_alignment
-
-    def points_lost(self, prompt_tokens: int) -> float | None:
-        """Percentage points of hit rate that the grid costs on prompts of this length."""
-        if self.tokens_lost is None:
-            return None
-        return 100.0 if self.never_hits else 100 * min(self.tokens_lost / prompt_tokens, 1.0)

@@ -66,6 +66,7 @@ class Measured:
     scheduler_block_size: int | None = None
     hit_alignment: int | None = None
     tokens_lost_per_request: int | None = None
+    shortest_prefix_tokens: int | None = None
     kv_capacity_tokens: int | None = None
     speedup: Speedup | None = None
 

@@ -14,13 +14,13 @@ def render(report: Report) -> str:
     lines = [
         f"vLLM {report['vllm_version']} on {report['platform']}, {speculation}, prefix caching {caching}"
     ]
-    lines += ["", f"Verdict: {_summary(report)}"]
-    for sentence in filter(None, (report["cause"], report["remedy"])):
+    lines.append("")
+    for sentence in filter(None, (f"Verdict: {_summary(report)}", report["cause"], report["remedy"])):
         lines += textwrap.wrap(sentence, WIDTH, break_on_hyphens=False)
     lines += _table(report) + _figures(report)
     lines += _section("Working", report["working"])
     lines += _section("With a patch", (_cure(patch["description"], patch) for patch in report["patches"]))
-    if report["verdict"] != "sound":
+    if report["verdict"] != "sound" or report["remedy"]:
         cures = [_cure(_settings(alternative), alternative) for alternative in report["alternatives"]]
         lines += _section("Without a patch, best first", cures or ["No nearby setting avoids this."])
     ignored = [f"Ignored: {', '.join(report['ignored_flags'])}."] if report["ignored_flags"] else []
@@ -32,10 +32,14 @@ def _summary(outcome: Report) -> str:
         return f"crash ({outcome['crash']})"
     if outcome["hit_alignment"] is None:
         return f"starts with attention block {outcome['attention_block_size']}, and caches no prefixes"
-    return (
-        f"{outcome['verdict']}: hits land on multiples of {outcome['hit_alignment']}, "
-        f"and a request loses {outcome['tokens_lost_per_request']} tokens"
-    )
+    lost = f"a request loses {outcome['tokens_lost_per_request']} tokens"
+    if ways := outcome["tokens_lost_by_way"]:
+        lost = (
+            "a replay loses {replay} tokens, a shared prefix {shared_prefix} and a chat turn {chat}".format(
+                **ways
+            )
+        )
+    return f"{outcome['verdict']}: hits land on multiples of {outcome['hit_alignment']}, and {lost}"
 
 
 def _table(report: Report) -> list[str]:
@@ -50,12 +54,13 @@ def _table(report: Report) -> list[str]:
 
 
 def _figures(report: Report) -> list[str]:
-    prompt = report["prompt_tokens"]
+    prompt, sends = report["prompt_tokens"], report["hit_tokens_by_send"]
     figures = {
         "Attention block": report["attention_block_size"],
         "Scheduler block": report["scheduler_block_size"],
-        f"Cached on a replay of {prompt} tokens": report["replay_hit_tokens"],
-        "Points of hit rate lost at that length": report["hit_rate_points_lost"],
+        "Shortest prefix that can hit": report["shortest_prefix_tokens"],
+        f"Cached of {prompt} tokens, sent three times": sends and ", ".join(map(str, sends)),
+        "Points of hit rate lost on a shared prefix of that length": report["hit_rate_points_lost"],
     }
     lines = [f"{label}: {value}" for label, value in figures.items() if value is not None]
     return ["", *lines] if lines else []

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from specwatch.layout import versions
+from specwatch.layout import prices, versions
 from specwatch.layout.cures import PATCH_DESCRIPTIONS, explain, find_alternatives, try_patches
 from specwatch.layout.launch import Launch
-from specwatch.layout.predict import predict
+from specwatch.layout.outcome import Outcome, assess
 from specwatch.layout.result import Cache, Layout
 from specwatch.plan.arguments import Arguments
 from specwatch_probes.text import printable
@@ -14,8 +14,8 @@ Report = dict[str, Any]
 
 
 def build_report(launch: Launch, prompt_tokens: int | None, arguments: Arguments) -> Report:
-    layout = predict(launch)
-    explanation = explain(launch, layout)
+    stock = assess(launch, prompt_tokens)
+    layout, explanation = stock.layout, explain(stock)
     return {
         "schema": 1,
         "vllm_version": versions.show(launch.version),
@@ -23,31 +23,34 @@ def build_report(launch: Launch, prompt_tokens: int | None, arguments: Arguments
         "method": launch.method,
         "prefix_caching": launch.caching,
         "prompt_tokens": prompt_tokens,
-        **_outcome(layout, prompt_tokens),
+        **_outcome(stock),
         **({"cause": explanation.cause} if explanation else {}),
         "remedy": explanation.remedy if explanation else None,
         "caches": [_cache(cache) for cache in layout.caches],
         "working": layout.working,
         "notes": layout.notes + _caveats(launch, layout),
         "patches": [
-            {"patch": patch, "description": PATCH_DESCRIPTIONS[patch], **_outcome(patched, prompt_tokens)}
-            for patch, patched in try_patches(launch, layout).items()
+            {"patch": patch, "description": PATCH_DESCRIPTIONS[patch], **_outcome(patched)}
+            for patch, patched in try_patches(stock).items()
         ],
         "alternatives": [
             {
                 "changes": [change.text for change in alternative.changes],
                 "prices": alternative.prices,
-                **_outcome(alternative.layout, prompt_tokens),
+                **_outcome(alternative.outcome),
             }
-            for alternative in find_alternatives(launch, layout)
+            for alternative in find_alternatives(stock)
         ],
         "ignored_flags": [printable(name, 80) for name in arguments.ignored],
     }
 
 
-def _outcome(layout: Layout, prompt_tokens: int | None) -> Report:
+def _outcome(outcome: Outcome) -> Report:
+    layout, rules = outcome.layout, outcome.layout.rules
+    price = outcome.price if outcome.length else None
+    sends = prices.replay_hits(rules, outcome.length) if rules and outcome.length else None
     return {
-        "verdict": layout.verdict,
+        "verdict": outcome.verdict,
         "crash": layout.crash.signature if layout.crash else None,
         "cause": layout.crash.cause if layout.crash else None,
         "attention_block_size": layout.attention_block,
@@ -56,9 +59,12 @@ def _outcome(layout: Layout, prompt_tokens: int | None) -> Report:
         "group_block_sizes": layout.group_blocks,
         "scheduler_block_size": layout.scheduler_block,
         "hit_alignment": layout.hit_alignment,
-        "tokens_lost_per_request": layout.tokens_lost,
-        "hit_rate_points_lost": _rounded(layout.points_lost(prompt_tokens)) if prompt_tokens else None,
-        "replay_hit_tokens": layout.replay_hit(prompt_tokens) if prompt_tokens else None,
+        "shortest_prefix_tokens": prices.shortest_prefix(rules) if rules else None,
+        "tokens_lost_per_request": outcome.tokens_lost,
+        "tokens_lost_by_way": price.lost._asdict() if price else None,
+        "hit_rate_points_lost": _rounded(100 * price.lost.shared_prefix / price.length) if price else None,
+        "replay_hit_tokens": sends[-1] if sends else None,
+        "hit_tokens_by_send": sends,
         "notes": layout.notes,
     }
 
@@ -83,6 +89,12 @@ def _caveats(launch: Launch, layout: Layout) -> list[str]:
         f"The {cache.name}'s page is mostly padding, which wastes KV memory."
         for cache in layout.mostly_padding
     ]
+    if (
+        layout.rules
+        and any(group.has_states for group in layout.rules.groups)
+        and not launch.max_num_batched_tokens
+    ):
+        notes.append(f"Assumes --max-num-batched-tokens {launch.batch_tokens}. vLLM picks by device.")
     if not launch.caching and launch.enable_prefix_caching is None:
         notes.append("This version leaves prefix caching off for hybrids; pass --enable-prefix-caching.")
     backends = {cache.owner: cache.backend.name for cache in layout.caches if cache.backend}
@@ -99,5 +111,5 @@ def _caveats(launch: Launch, layout: Layout) -> list[str]:
     if launch.connectors:
         notes.append("Assumes that the KV connector supports the hybrid cache manager and lookahead hashes.")
     if launch.platform == "ascend":
-        notes.append("vllm-ascend also patches grouping and lookup; the hit grid follows vLLM's own rules.")
+        notes.append("vllm-ascend also patches grouping and lookup; the hits follow vLLM's own rules.")
     return notes

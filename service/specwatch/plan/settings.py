@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from specwatch.layout import versions
-from specwatch.layout.hits import EAGLE_METHODS
 from specwatch.layout.launch import PLATFORMS, Launch, UnsupportedError
+from specwatch.layout.reuse import EAGLE_METHODS
 from specwatch.plan.fields import Fields
 from specwatch.plan.launch_line import Command
-from specwatch.plan.model_config import LONGEST_CONTEXT, read_model
+from specwatch.plan.layers import LONGEST_CONTEXT
+from specwatch.plan.model_config import read_model
 from specwatch.plan.sources import load_config
 from specwatch_probes.errors import InputError
 
@@ -27,6 +28,8 @@ def read_launch(
     hf_overrides: str,
     vllm_version: str | None,
     max_model_len: str | None,
+    max_num_batched_tokens: str | None,
+    prefix_cache_retention_interval: str | None,
     attention_backend: str | None,
     attention_config: str,
     kv_transfer_config: str,
@@ -49,7 +52,9 @@ def read_launch(
         target=read_model(replace(config, values=_merged(config.values, overrides.values))),
         version=_version(vllm_version or command.version, platform),
         platform=platform,
-        max_model_len=_length(max_model_len),
+        max_model_len=None if max_model_len in ("auto", "-1") else _tokens(max_model_len, "--max-model-len"),
+        max_num_batched_tokens=_tokens(max_num_batched_tokens, "--max-num-batched-tokens"),
+        prefix_cache_retention_interval=_retention(prefix_cache_retention_interval),
         attention_backend=_backend(attention_backend or attention.text("backend")),
         connectors=_connectors(Fields.parse(kv_transfer_config, "--kv-transfer-config")),
         **as_given,
@@ -57,8 +62,8 @@ def read_launch(
     speculation = Fields.parse(speculative_config, "--speculative-config")
     flags = {"model": drafter, "method": spec_method, "num_speculative_tokens": num_speculative_tokens}
     speculation.values.update({name: value for name, value in flags.items() if value is not None})
-    if name := speculation.text("model"):
-        speculation.values["model"] = command.on_host(name)
+    if drafter := speculation.text("model"):
+        speculation.values["model"] = command.on_host(drafter)
     return _with_speculation(launch, speculation) if speculation.values else launch
 
 
@@ -78,14 +83,19 @@ def _version(text: str | None, platform: str) -> versions.Version:
     raise InputError("--vllm-version must look like 0.32 or 0.32.0")
 
 
-def _length(text: str | None) -> int | None:
-    if text in (None, "auto", "-1"):
+def _tokens(text: str | None, flag: str) -> int | None:
+    if text is None:
         return None
-    match = re.fullmatch(r"(\d{1,10}(?:\.\d+)?)([kKmM]?)", text or "")
+    match = re.fullmatch(r"(\d{1,10}(?:\.\d+)?)([kKmM]?)", text)
     length = round(float(match[1]) * LENGTH_UNITS[match[2]]) if match else 0
     if not 1 <= length <= LONGEST_CONTEXT:
-        raise InputError(f"--max-model-len must be auto or up to {LONGEST_CONTEXT} tokens, like 32768 or 32K")
+        raise InputError(f"{flag} must be up to {LONGEST_CONTEXT} tokens, like 32768 or 32K")
     return length
+
+
+def _retention(text: str | None) -> int | None:
+    special = {"None": -1, "": -1, "0": 0}
+    return special[text] if text in special else _tokens(text, "--prefix-cache-retention-interval")
 
 
 def _backend(name: str | None) -> str | None:
@@ -113,16 +123,18 @@ def _with_speculation(launch: Launch, speculation: Fields) -> Launch:
     if method not in (None, "draft_model", *EAGLE_METHODS, *CACHELESS_METHODS):
         raise UnsupportedError(f"speculative method {method}")
 
-    drafter = None
+    drafter, is_built_in = None, method == "mtp" or (method == "dspark" and bool(launch.target.compressed))
     if name and method not in CACHELESS_METHODS:
         config = load_config(name, speculation.text("revision"))
-        method = method or _detect_method(config)
-        drafter = read_model(config)
-        if method == "mtp" and drafter == launch.target:
-            drafter = None
-    if drafter is None and method == "mtp" and not launch.target.mtp_layers:
+        if str(config.text("model_type")).endswith("_assistant"):
+            # Gemma 4's drafter reads the target's cache, and has none of its own.
+            method, is_built_in = "mtp", True
+        else:
+            method, drafter = method or _detect_method(config), read_model(config)
+            drafter = None if is_built_in and drafter == launch.target else drafter
+    elif method == "mtp" and not launch.target.mtp_layers:
         raise InputError("method mtp needs num_nextn_predict_layers or mtp_num_hidden_layers in the config")
-    if drafter is None and method not in ("mtp", *CACHELESS_METHODS):
+    if drafter is None and not is_built_in and method not in CACHELESS_METHODS:
         raise InputError(f"method {method} needs --drafter, or a model in --speculative-config")
 
     draft_tokens = speculation.optional_number("num_speculative_tokens", least=0, most=1024)

@@ -42,8 +42,9 @@ def split_script(text: str, variables: Mapping[str, str]) -> list[list[str]]:
             at_line_start = False
             if kind == "bare" and word is None and not ASSIGNMENT.match(piece[kind]):
                 # As in a shell, a variable without quotes may hold several words.
-                *whole, word = expand(piece[kind], known).split() or [None]
-                commands[-1] += filter(None, whole)
+                words = expand(piece[kind], known).split()
+                word = words.pop() if words else None
+                commands[-1] += words
             else:
                 word = _short((word or "") + _unquoted(kind, piece[kind], known))
         elif kind != "join":

@@ -1,5 +1,6 @@
 """Finds a model's config.json: as a file, in a folder, or on the Hugging Face Hub."""
 
+import logging
 import os
 import re
 
@@ -32,9 +33,9 @@ def _fetch(name: str, revision: str | None) -> str:
     """The path of the config in the Hub's local cache."""
     # Slow to import, and local files do without it.
     from huggingface_hub import errors, hf_hub_download
-    from huggingface_hub.utils import disable_progress_bars, logging
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    logging.set_verbosity_error()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         with disable_progress_bars():
             return hf_hub_download(name, "config.json", revision=revision)

@@ -9,7 +9,7 @@ from specwatch.layout.launch import PLATFORMS
 from specwatch.layout.sizes import DTYPE_BYTES
 from specwatch.plan.arguments import reduce_arguments
 from specwatch.plan.fields import LARGEST
-from specwatch.plan.model_config import LONGEST_CONTEXT, STATE_DTYPES
+from specwatch.plan.layers import LONGEST_CONTEXT, STATE_DTYPES
 from specwatch.plan.render import render
 from specwatch.plan.report import build_report
 from specwatch.plan.settings import read_launch
@@ -43,13 +43,14 @@ class LaunchLineCommand(click.Command):
 @click.option("--vllm-version", help="From 0.23. Default: the image's, else the newest known.")
 @click.option("--platform", type=click.Choice(PLATFORMS), help="Default: the image's, else cuda.")
 @click.option(
-    "--prompt-tokens", type=click.IntRange(1, LONGEST_CONTEXT), help="Price the grid at this length."
+    "--prompt-tokens", type=click.IntRange(1, LONGEST_CONTEXT), help="Price the layout at this length."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--num-speculative-tokens", "--spec-tokens", type=click.IntRange(0, 1024))
 @click.option("--spec-method")
 @click.option("--speculative-config", "-sc", **JSON)
 @click.option("--tensor-parallel-size", "-tp", type=SIZE, default=1)
+@click.option("--decode-context-parallel-size", "-dcp", type=SIZE, default=1)
 @click.option("--dtype", type=click.Choice(["auto", *DTYPE_BYTES]), default="auto")
 @click.option("--kv-cache-dtype", default="auto")
 @click.option("--block-size", type=SIZE)
@@ -58,11 +59,17 @@ class LaunchLineCommand(click.Command):
 @click.option("--mamba-ssm-cache-dtype", type=click.Choice(STATE_DTYPES), default="auto")
 @click.option("--mamba-cache-mode", type=click.Choice(["none", "align", "all"]))
 @click.option("--prefix-match-unit", type=SIZE)
+@click.option("--prefix-cache-retention-interval")
+@click.option(
+    "--enable-mamba-shared-prefix-checkpoint", "--enable-mamba-fine-grained-prefix-cache", is_flag=True
+)
+@click.option("--gdn-prefill-backend")
 @click.option("--attention-backend")
 @click.option("--attention-config", "-ac", **JSON)
 @click.option("--enable-prefix-caching/--no-enable-prefix-caching", default=None)
 @click.option("--disable-hybrid-kv-cache-manager", is_flag=True)
 @click.option("--max-model-len")
+@click.option("--max-num-batched-tokens")
 @click.option("--kv-transfer-config", **JSON)
 @click.option("--hf-overrides", **JSON)
 @click.option("--hf-config-path")
@@ -82,7 +89,7 @@ def plan(
     vLLM's own. A whole `vllm serve` or `docker run` line can be pasted in, and `-` reads one, a script, a
     Compose file or a Kubernetes manifest from standard input. Nothing in it is run.
 
-    Exit status: 0 for a sound layout, 1 for a crash or a blow-up, 2 for unusable or unsupported input.
+    Exit status: 0 for a sound layout, 1 for a crash, a blow-up or no hits, 2 for bad or unsupported input.
     """
     if not model:
         raise InputError("name a config.json, a model folder or a Hugging Face model")
