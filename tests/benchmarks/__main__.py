@@ -11,6 +11,7 @@ from dataclasses import fields, replace
 
 from tests.benchmarks import (
     agreement,
+    auditing,
     commands,
     detection,
     field_faults,
@@ -40,6 +41,7 @@ SECTIONS = {
     "soak": soak.soak,
     "report": history_pages.report,
     "plan": commands.plan,
+    "audit": auditing.audit,
     "lab": lab.lab,
 }
 # It needs a real vLLM.

@@ -24,6 +24,7 @@ class Sizes:
     watch_seconds: int = 400
     step_seconds: float = 0.02
     soak_seconds: int = 1200
+    audited_pods: int = 1000
 
     def map(self, function, items):
         if self.jobs == 1:
@@ -47,4 +48,5 @@ QUICK = Sizes(
     watch_seconds=15,
     step_seconds=0.001,
     soak_seconds=20,
+    audited_pods=50,
 )
