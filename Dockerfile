@@ -1,6 +1,7 @@
 FROM python:3.11.13-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
+COPY docs docs
 COPY probes probes
 COPY service service
 RUN python -m venv /opt/specwatch && /opt/specwatch/bin/pip install --no-cache-dir .

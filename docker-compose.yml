@@ -16,7 +16,7 @@ services:
     # Each scene of the demo is held long enough for its alert to fire.
     command:
       - |
-        if [ -n "$$VLLM_URL" ]; then exec specwatch serve --host 0.0.0.0; fi
+        if [ -n "$$VLLM_URL" ]; then exec specwatch serve --host 0.0.0.0 --external-url localhost:8147; fi
         exec specwatch demo --host 0.0.0.0 --hold 180
     environment: [VLLM_URL, VLLM_API_KEY]
     extra_hosts: ["host.docker.internal:host-gateway"]

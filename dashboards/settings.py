@@ -2,7 +2,7 @@
 
 from specwatch.model.settings import Thresholds
 
-# Where docs/ can be read. Set it to a URL, and the runbooks become links.
+# Where docs/ can be read, for the alerts that fire when no specwatch is there to serve it.
 RUNBOOK_BASE = "docs"
 # Selects the `up` series of specwatch's own targets.
 SPECWATCH_JOBS = 'job=~".*specwatch.*"'

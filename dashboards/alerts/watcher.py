@@ -77,6 +77,25 @@ _RULES = [
         remedy="See on the status page why probes wait. Wake the engine, or raise the probe budget.",
     ),
     alert(
+        "SpecwatchProbeQuarantined",
+        "specwatch_probe_quarantined == 1",
+        lasting="1m",
+        severity="warning",
+        summary="vLLM died under a probe, which now stays off.",
+        description=f"{THIS_SERVER} went down under the {{{{ $labels.kind }}}} probe.",
+        remedy="Read vLLM's log, since a user's request may do the same. If the probe was not the cause, run "
+        "`specwatch quarantine --lift {{ $labels.kind }}`.",
+    ),
+    alert(
+        "SpecwatchDiscoveryFailing",
+        "specwatch_discovery_success == 0",
+        lasting="10m",
+        severity="warning",
+        summary="specwatch cannot look its pods up.",
+        description="{{ $labels.instance }} watches the last pods that it found, and no new ones.",
+        remedy="The status page has the error. Check the name or the Prometheus that --discover was given.",
+    ),
+    alert(
         "SpecwatchHistoryUnwritable",
         "specwatch_history_writable == 0",
         lasting="15m",

@@ -143,6 +143,12 @@ def _speculation() -> list[timeseries.Panel]:
             "A healthy drafter stays high at every position. A cliff shows where it stops working.",
             _SERVER.series("probe_position_acceptance_ratio"),
         ),
+        chart(
+            "Speed-up for users",
+            "Their decode speed, over that of a baseline without speculation at the same load. Under 1, it "
+            "loses. It is shown only with such a baseline.",
+            {"speed-up": _SERVER.series("speculation_speedup_ratio")},
+        ).span(24),
     ]
 
 

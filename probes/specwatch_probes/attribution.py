@@ -130,7 +130,7 @@ def _mostly_decoded(reply: Reply) -> bool:
 
 def _hit(reply: Reply, gained: Counters, scrape: Scrape) -> Hit:
     # A connector's hits are mixed into the reported figure.
-    if reply.cached_tokens is not None and not scrape.has_connector:
+    if reply.cached_tokens is not None and not scrape.connector:
         return Hit(reply.cached_tokens, reply.cached_tokens)
     looked_up = reply.prompt_tokens
     if scrape.cache.counts_blocks:

@@ -14,7 +14,7 @@ def unreachable(pod="a"):
 def sidecar(pod="a", *, states=None, waived=(), accepts=1.0, model="m", k=12, busy=True, **gauges):
     """Healthy unless told otherwise. `accepts` scales the fixed prompts, and `gauges` replace series."""
     target = f'job="specwatch",instance="{pod}"'
-    own = {"build_info": 1, "history_writable": 1, "config_reload_success": 1}
+    own = {"build_info": 1, "history_writable": 1, "config_reload_success": 1, "discovery_success": 1}
     values = {
         "up": 1,
         "last_scrape_timestamp_seconds": Ago(5),

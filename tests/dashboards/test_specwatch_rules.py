@@ -46,6 +46,8 @@ FAULTS = FINDINGS | {
     "SpecwatchScrapesStale": Fault(sidecar(last_scrape_timestamp_seconds=Ago(400)), 5, "last_scrape"),
     "SpecwatchProbesStale": Fault(sidecar(last_probe_timestamp_seconds=Ago(13 * 3600)), 15, "last_probe"),
     "SpecwatchHistoryUnwritable": Fault(sidecar(history_writable=0), 15, "history_writable"),
+    "SpecwatchProbeQuarantined": Fault(sidecar(probe_quarantined=1), 1, "quarantined"),
+    "SpecwatchDiscoveryFailing": Fault(sidecar(discovery_success=0), 10, "discovery"),
     "SpecwatchConfigRejected": Fault(sidecar(config_reload_success=0), 5, "config_reload"),
     "SpecwatchReplicaBelowPeers": Fault(sidecar(accepts=0.91) | PEERS, 45, "probe_accept", HEALTHY | PEERS),
 }

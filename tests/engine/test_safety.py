@@ -35,6 +35,31 @@ def test_a_kv_connector_is_probed_only_through_its_proxy_or_by_leave(changes, pr
     assert bool(simulator.requests) == probed
 
 
+@pytest.mark.parametrize(
+    ("traffic", "logged", "probed"),
+    [
+        (Steady(), None, True),
+        (Steady(output_tokens=1, accept_length=1), None, False),
+        (None, "kv_connector='OffloadingConnector', kv_role='kv_both'", True),
+        (None, "kv_connector='LMCacheConnectorV1', kv_role='kv_both'", False),
+        (Steady(), "kv_connector='LMCacheConnectorV1', kv_role='kv_consumer'", False),
+    ],
+    ids=["serves whole requests", "only prefills", "offloads", "no traffic tells", "a decode half"],
+)
+def test_a_connector_that_only_offloads_is_probed(tmp_path, traffic, logged, probed):
+    simulator, log = (
+        Simulator(Profile(kv_connector="LMCacheConnectorV1", traffic=traffic)),
+        tmp_path / "vllm.log",
+    )
+    arguments = f"non-default args: {{'kv_transfer_config': KVTransferConfig({logged})}}"
+    log.write_text(f"INFO 01-02 03:04:05 [utils.py:233] {arguments}\n")
+
+    found = inspect(simulator, log=log if logged else None, only=["accept-collapse", "block-blowup"])
+
+    assert bool(simulator.requests) == probed
+    assert (found.measured["hit_alignment"] == 16) == probed
+
+
 def test_a_server_whose_users_queue_gets_only_small_probes():
     simulator = Simulator(Profile(traffic=Steady(users=20), max_running=16))
 

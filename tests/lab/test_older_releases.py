@@ -47,7 +47,7 @@ def behaviour(url):
             "engine": (
                 bool(scrape.v0),
                 scrape.counts_hits,
-                scrape.has_connector,
+                scrape.connector,
                 None if scrape.v0 else scrape.k,
             ),
             "cache": replace(scrape.cache, capacity_tokens=None, capacity_blocks=None),

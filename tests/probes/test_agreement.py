@@ -112,7 +112,7 @@ async def test_a_models_own_penalties_do_not_reach_a_probe():
 
 @pytest.mark.parametrize("name", ["umbp_transfer_bytes_total", "simple_kv_offload_info"])
 def test_the_newer_connectors_are_seen_before_any_traffic(name):
-    assert parse_page(page() + series(**{name: 0})).has_connector
+    assert parse_page(page() + series(**{name: 0})).connector == "offloads"
 
 
 @pytest.mark.parametrize(("asked", "has_connector"), [(0, False), (90, True)])
@@ -123,7 +123,7 @@ def test_a_connectors_empty_series_mean_nothing_if_no_request_was_put_to_it(aske
         external_prefix_cache_queries_total=asked,
     )
 
-    assert parse_page(page() + text).has_connector == has_connector
+    assert parse_page(page() + text).connector == ("transfers" if has_connector else None)
 
 
 async def test_the_old_engine_is_recognised_before_its_first_request():

@@ -86,10 +86,8 @@ def test_old_names_count_blocks_only_in_the_release_that_did(engine_label, hits)
 
 @pytest.mark.parametrize("series", ["nixl_xfer_time_seconds_count", "kv_offload_total_bytes_total"])
 def test_a_connector_is_seen_before_any_traffic(series):
-    assert parse_page(f'{page()}vllm:{series}{{engine="0"}} 0.0\n').has_connector
-    assert not parse_page(
-        f'{page()}vllm:external_prefix_cache_queries_total{{engine="0"}} 0.0\n'
-    ).has_connector
+    assert parse_page(f'{page()}vllm:{series}{{engine="0"}} 0.0\n').connector
+    assert not parse_page(f'{page()}vllm:external_prefix_cache_queries_total{{engine="0"}} 0.0\n').connector
 
 
 @given(position=st.integers(0, len(page())), damage=st.text(max_size=6), removed=st.integers(0, 40))

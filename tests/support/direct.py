@@ -45,10 +45,14 @@ class DirectClient:
             str(rank): Engine(_counters(counters, profile), running, waiting, kv_usage, awake)
             for rank, (counters, running, waiting, kv_usage) in enumerate(readings)
         }
-        has_connector = first.has_connector or bool(
+        has_connector = bool(
             recent and profile.kv_connector and any(each.counters.prompt_tokens for each in readings)
         )
-        return replace(first, engines=engines, has_connector=has_connector, prompt_lengths=())
+        connector = first.connector or ("unknown" if has_connector else None)
+        return replace(first, engines=engines, connector=connector, prompt_lengths=())
+
+    async def close(self):
+        pass
 
     async def version(self):
         with self._answering():

@@ -17,17 +17,18 @@ groups:
       severity: warning
     annotations:
       summary: The drafter's accept length has collapsed.
-      description: On {{ $labels.server }} (watched by {{ $labels.instance }}) the drafter loses {{ $value
-        | printf "%.1f" }} tokens per step ({{ $labels.cause }}).{{ with printf `specwatch_probe_accept_length{job=%q,instance=%q,server=%q,probe="predictable"}`
-        $labels.job $labels.instance $labels.server | query }} Its accept length on predictable text is
-        {{ . | first | value | printf "%.2f" }}.{{ end }}{{ with printf `specwatch_draft_length_tokens{job=%q,instance=%q,server=%q}`
-        $labels.job $labels.instance $labels.server | query }} It drafts {{ . | first | value | printf
-        "%.0f" }} tokens per step.{{ end }}
-      remedy: '{{ if eq $labels.cause "later-positions" }}Lower num_speculative_tokens to the positions
-        that still work, or undo the last upgrade.{{ else }}Undo the last patch or upgrade, and check
-        that the drafter was made for this target. A page-size patch must scale the drafter''s block as
-        well as pad its page.{{ end }}'
-      runbook_url: docs/checks/accept-collapse.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/accept-collapse.md'
   - alert: SpecwatchAcceptConditional
     expr: |-
       server_check:specwatch_finding_severity:confirmed{check="accept-conditional"}
@@ -36,12 +37,19 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The drafter fails under some conditions.
-      description: 'On {{ $labels.server }} (watched by {{ $labels.instance }}) the drafter passes a plain
-        request and fails under {{ $value | printf "%.0f" }} of the other conditions, first of all: {{
-        $labels.cause }}.'
-      remedy: Undo the last patch or upgrade. The status page names the setting that avoids each condition.
-      runbook_url: docs/checks/accept-conditional.md
+      summary: The drafter fails on some kinds of request.
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/accept-conditional.md'
   - alert: SpecwatchAcceptRegression
     expr: server_check:specwatch_finding_severity:confirmed{check="accept-regression"}
     for: 1m
@@ -49,12 +57,18 @@ groups:
       severity: warning
     annotations:
       summary: Accept length is below the baseline.
-      description: On {{ $labels.server }} (watched by {{ $labels.instance }}) fixed prompts accept {{
-        $value | humanizePercentage }} less than the baseline did ({{ $labels.cause }}).
-      remedy: '{{ if eq $labels.cause "speculation-gone" }}Restore --speculative-config.{{ else }}Undo
-        the changes since the baseline one at a time; if there were none, restart vLLM.{{ end }} If the
-        change is intended, run `specwatch baseline --accept`.'
-      runbook_url: docs/checks/accept-regression.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/accept-regression.md'
   - alert: SpecwatchOutputCorruption
     expr: server_check:specwatch_finding_severity:confirmed{check="output-corruption"}
     for: 0m
@@ -62,12 +76,18 @@ groups:
       severity: critical
     annotations:
       summary: vLLM gives corrupted answers.
-      description: '{{ $labels.server }} (watched by {{ $labels.instance }}) repeatedly answers with garbage,
-        a loop or nothing under {{ $value | printf "%.0f" }} of the tested conditions, first of all: {{
-        $labels.cause }}.'
-      remedy: Take the server out of traffic, then undo the last patch or upgrade. If only `warm` fails,
-        pass --no-enable-prefix-caching.
-      runbook_url: docs/checks/output-corruption.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/output-corruption.md'
   - alert: SpecwatchSlowdown
     expr: server_check:specwatch_finding_severity:confirmed{check="slowdown"}
     for: 1m
@@ -75,28 +95,37 @@ groups:
       severity: warning
     annotations:
       summary: Decoding is slower than the baseline.
-      description: On {{ $labels.server }} (watched by {{ $labels.instance }}) fixed prompts decode {{
-        $value | humanizePercentage }} slower than the baseline did under like load.
-      remedy: '{{ if eq $labels.cause "speculation" }}Lower num_speculative_tokens, or turn speculation
-        off.{{ else }}Compare the attention backend, the graph mode and the GPU''s clocks with the baseline''s.{{
-        end }} If the change is intended, run `specwatch baseline --accept`.'
-      runbook_url: docs/checks/slowdown.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/slowdown.md'
   - alert: SpecwatchBlockBlowup
     expr: server_check:specwatch_finding_severity:confirmed{check="block-blowup"}
     for: 1m
     labels:
       severity: warning
     annotations:
-      summary: Prefix-cache hits land on too coarse a grid.
-      description: On {{ $labels.server }} (watched by {{ $labels.instance }}) each request computes about
-        {{ $value | printf "%.0f" }} cached tokens again.{{ with printf `specwatch_hit_alignment_tokens{job=%q,instance=%q,server=%q}`
-        $labels.job $labels.instance $labels.server | query }} Hits round down to multiples of {{ . |
-        first | value | printf "%.0f" }} tokens.{{ end }}{{ with printf `specwatch_attention_block_size_tokens{job=%q,instance=%q,server=%q}`
-        $labels.job $labels.instance $labels.server | query }} The attention block is {{ . | first | value
-        | printf "%.0f" }}.{{ end }}
-      remedy: Make the drafter's block divide the target's, or restore the earlier block settings. `specwatch
-        plan` shows the grid that each setting gives.
-      runbook_url: docs/checks/block-blowup.md
+      summary: Prefix-cache hits are rounded down too far.
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/block-blowup.md'
   - alert: SpecwatchCacheMiss
     expr: server_check:specwatch_finding_severity:confirmed{check="cache-miss"}
     for: 1m
@@ -104,11 +133,18 @@ groups:
       severity: warning
     annotations:
       summary: The prefix cache does not hit where it should.
-      description: '{{ $labels.server }} (watched by {{ $labels.instance }}) computes a prompt again that
-        it has just seen ({{ $labels.cause }}).'
-      remedy: '{{ if eq $labels.cause "turned-off" }}Pass --enable-prefix-caching.{{ else }}Check --mamba-cache-mode,
-        --block-size, and that this version can cache this model.{{ end }}'
-      runbook_url: docs/checks/cache-miss.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/cache-miss.md'
   - alert: SpecwatchHitRateDrop
     expr: server_check:specwatch_finding_severity:confirmed{check="hit-rate-drop"}
     for: 1m
@@ -116,10 +152,18 @@ groups:
       severity: warning
     annotations:
       summary: The prefix-cache hit rate fell, and the server is the cause.
-      description: On {{ $labels.server }} (watched by {{ $labels.instance }}) users lost cache hits on
-        {{ $value | humanizePercentage }} of their prompt tokens ({{ $labels.cause }}).
-      remedy: Give the KV cache more room, lower --max-num-seqs, or add a replica and route by prefix.
-      runbook_url: docs/checks/hit-rate-drop.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/hit-rate-drop.md'
   - alert: SpecwatchCrash
     expr: server_check:specwatch_finding_severity:confirmed{check="crash"}
     for: 0m
@@ -127,10 +171,18 @@ groups:
       severity: critical
     annotations:
       summary: vLLM crashed.
-      description: The log of {{ $labels.server }} (watched by {{ $labels.instance }}) holds a crash with
-        the signature {{ $labels.cause }}.
-      remedy: Look up {{ $labels.cause }} in the runbook. The status page has the traceback and the fix.
-      runbook_url: docs/checks/crash.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/crash.md'
   - alert: SpecwatchSuspected
     expr: |-
       specwatch_check_state{state="suspected"} == 1
@@ -140,10 +192,18 @@ groups:
       severity: info
     annotations:
       summary: specwatch suspects a fault that it can neither confirm nor clear.
-      description: '{{ $labels.check }} has been suspected on {{ $labels.server }} (watched by {{ $labels.instance
-        }}) for 15m.'
-      remedy: Read the evidence on the status page, which says what was not tested.
-      runbook_url: docs/checks/{{ $labels.check }}.md
+      description: '{{ with printf `specwatch_server_info{job=%q,instance=%q,server=%q}` $labels.job $labels.instance
+        $labels.server | query }}{{ . | first | label "model" }}, vLLM {{ . | first | label "vllm_version"
+        }}, on {{ end }}{{ $labels.server }} (watched by {{ $labels.instance }}){{ with printf `specwatch_finding_start_timestamp_seconds{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}, since {{ . | first | value
+        | humanizeTimestamp }}{{ end }}: {{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}`
+        $labels.job $labels.instance $labels.server $labels.check | query }}{{ . | first | label "summary"
+        }}{{ else }}{{ $labels.check }} has not been decided again.{{ end }}'
+      remedy: '{{ with printf `specwatch_finding_info{job=%q,instance=%q,server=%q,check=%q}` $labels.job
+        $labels.instance $labels.server $labels.check | query }}{{ . | first | label "remedy" }}{{ else
+        }}Check that vLLM and specwatch run.{{ end }}'
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/checks/{{ $labels.check }}.md'
 - name: specwatch-watcher
   rules:
   - alert: SpecwatchAbsent
@@ -157,7 +217,8 @@ groups:
       summary: Prometheus has no specwatch to scrape.
       description: No target has given specwatch's series for 10m.
       remedy: Check the scrape config, or the PodMonitor's labels and selector.
-      runbook_url: docs/alerts.md#specwatchabsent
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchabsent'
   - alert: SpecwatchDown
     expr: up{job=~".*specwatch.*"} == 0
     for: 10m
@@ -167,7 +228,8 @@ groups:
       summary: specwatch does not answer Prometheus.
       description: Scrapes of {{ $labels.instance }} have failed for 10m.
       remedy: Read specwatch's log. In a container it must listen with --host 0.0.0.0.
-      runbook_url: docs/alerts.md#specwatchdown
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchdown'
   - alert: SpecwatchVllmUnreachable
     expr: |-
       specwatch_up == 0
@@ -180,7 +242,8 @@ groups:
       description: The metrics of {{ $labels.server }} (watched by {{ $labels.instance }}) could not be
         read for 15m.
       remedy: Check that vLLM runs, and the URL that specwatch was given. The status page has the error.
-      runbook_url: docs/alerts.md#specwatchvllmunreachable
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchvllmunreachable'
   - alert: SpecwatchUndecided
     expr: |-
       count without (check, state) (specwatch_check_state{state="unknown"} == 1)
@@ -194,7 +257,8 @@ groups:
       description: '{{ $labels.server }} (watched by {{ $labels.instance }}) has had unknown checks for
         30m, now {{ $value | printf "%.0f" }}.'
       remedy: 'The status page gives each reason: often a refused key, a time-out or a spent budget.'
-      runbook_url: docs/alerts.md#specwatchundecided
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchundecided'
   - alert: SpecwatchScrapesStale
     expr: |-
       time() - specwatch_last_scrape_timestamp_seconds > 300
@@ -207,7 +271,8 @@ groups:
       description: '{{ $labels.server }} (watched by {{ $labels.instance }}) counts as up, but was last
         read {{ $value | humanizeDuration }} ago.'
       remedy: Compare the clocks of specwatch and Prometheus. If they agree, restart specwatch.
-      runbook_url: docs/alerts.md#specwatchscrapesstale
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchscrapesstale'
   - alert: SpecwatchProbesStale
     expr: |-
       time() - specwatch_last_probe_timestamp_seconds > 43200
@@ -222,7 +287,32 @@ groups:
       description: The last probe of {{ $labels.server }} (watched by {{ $labels.instance }}) succeeded
         {{ $value | humanizeDuration }} ago.
       remedy: See on the status page why probes wait. Wake the engine, or raise the probe budget.
-      runbook_url: docs/alerts.md#specwatchprobesstale
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchprobesstale'
+  - alert: SpecwatchProbeQuarantined
+    expr: specwatch_probe_quarantined == 1
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: vLLM died under a probe, which now stays off.
+      description: '{{ $labels.server }} (watched by {{ $labels.instance }}) went down under the {{ $labels.kind
+        }} probe.'
+      remedy: Read vLLM's log, since a user's request may do the same. If the probe was not the cause,
+        run `specwatch quarantine --lift {{ $labels.kind }}`.
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchprobequarantined'
+  - alert: SpecwatchDiscoveryFailing
+    expr: specwatch_discovery_success == 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: specwatch cannot look its pods up.
+      description: '{{ $labels.instance }} watches the last pods that it found, and no new ones.'
+      remedy: The status page has the error. Check the name or the Prometheus that --discover was given.
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchdiscoveryfailing'
   - alert: SpecwatchHistoryUnwritable
     expr: specwatch_history_writable == 0
     for: 15m
@@ -232,7 +322,8 @@ groups:
       summary: specwatch cannot write its history.
       description: '{{ $labels.instance }} will lose new baselines and history when it restarts.'
       remedy: Free space in --data-dir, or let specwatch's user write there.
-      runbook_url: docs/alerts.md#specwatchhistoryunwritable
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchhistoryunwritable'
   - alert: SpecwatchConfigRejected
     expr: specwatch_config_reload_success == 0
     for: 5m
@@ -243,7 +334,8 @@ groups:
       description: '{{ $labels.instance }} still runs the old config, and would not start with the new
         one.'
       remedy: Fix the key that specwatch's log names, then send SIGHUP.
-      runbook_url: docs/alerts.md#specwatchconfigrejected
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchconfigrejected'
 - name: specwatch-fleet
   interval: 1m
   rules:
@@ -271,7 +363,8 @@ groups:
         $value | humanizePercentage }} less than on the median replica of {{ $labels.model }} with k =
         {{ $labels.k }}.
       remedy: Compare its image, flags, drafter and GPU with a peer's. If they match, restart it.
-      runbook_url: docs/alerts.md#specwatchreplicabelowpeers
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchreplicabelowpeers'
   - alert: SpecwatchFleetBelowLastWeek
     expr: |-
       1 - sum without (probe) (model_probe:specwatch_probe_accept_length:median and avg_over_time(model_probe:specwatch_probe_accept_length:median[1d] offset 1w))
@@ -286,4 +379,5 @@ groups:
         median replica of {{ $labels.model }} with k = {{ $labels.k }}.
       remedy: Roll back the last change of image, flags or drafter. If it is intended, silence this alert
         for eight days.
-      runbook_url: docs/alerts.md#specwatchfleetbelowlastweek
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#specwatchfleetbelowlastweek'

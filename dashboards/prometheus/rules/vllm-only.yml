@@ -42,7 +42,8 @@ groups:
       description: Accept length on {{ $labels.instance }} ({{ $labels.model_name }}) is {{ $value | printf
         "%.2f" }}, under the 1.3 that healthy drafters reach.
       remedy: Run `specwatch check` against the server, to tell a fault from a change of traffic.
-      runbook_url: docs/alerts.md#vllmdrafterdead
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#vllmdrafterdead'
   - alert: VllmAcceptLengthFell
     expr: |-
       (instance:vllm_accept_length:recent < 1.5)
@@ -60,7 +61,8 @@ groups:
       description: Accept length on {{ $labels.instance }} ({{ $labels.model_name }}) is {{ $value | printf
         "%.2f" }}, under half of the past day's.
       remedy: Run `specwatch check` against the server, to tell a fault from a change of traffic.
-      runbook_url: docs/alerts.md#vllmacceptlengthfell
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#vllmacceptlengthfell'
   - alert: VllmHitRateFell
     expr: |-
       instance:vllm_hit_rate:recent
@@ -73,4 +75,5 @@ groups:
       description: The hit rate on {{ $labels.instance }} ({{ $labels.model_name }}) is {{ $value | humanizePercentage
         }}, under half of the past day's.
       remedy: Run `specwatch check` against the server, to tell a fault from a change of traffic.
-      runbook_url: docs/alerts.md#vllmhitratefell
+      runbook_url: '{{ with printf `specwatch_page_info{job=%q,instance=%q}` $labels.job $labels.instance
+        | query }}{{ . | first | label "url" }}/docs{{ else }}docs{{ end }}/alerts.md#vllmhitratefell'

@@ -1,9 +1,11 @@
 """Where a server is, and how to be let in."""
 
 import os
+import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -11,6 +13,16 @@ from specwatch_probes.client.address import Address
 from specwatch_probes.errors import InputError
 
 MAX_KEY_CHARS = 16_384
+
+
+@cache
+def _usual(uses_tls: bool) -> ssl.SSLContext:
+    """One for all servers. Plain HTTP needs no CA bundle, so its context trusts nobody."""
+    if not uses_tls:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    import httpx
+
+    return httpx.create_ssl_context(trust_env=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +47,19 @@ class Endpoint:
         if not (key.isascii() and key.isprintable()) or len(key) > MAX_KEY_CHARS:
             raise InputError(f"the API key must be one line of up to {MAX_KEY_CHARS:,} ASCII characters")
         return key
+
+    def verify(self) -> None:
+        """Raises `InputError` if the key or the CA file cannot be used."""
+        self.key()
+        if self.ca_file:
+            self.certificates()
+
+    def certificates(self) -> ssl.SSLContext:
+        uses_tls = any(each.url.startswith("https") for each in (self.address, self.probe_address) if each)
+        try:
+            return ssl.create_default_context(cafile=self.ca_file) if self.ca_file else _usual(uses_tls)
+        except OSError as error:
+            raise InputError(f"cannot use the CA file {self.ca_file}: {error.strerror}") from error
 
     def redact(self, text: str) -> str:
         """A server or a proxy can echo what it was sent."""

@@ -21,6 +21,7 @@ from specwatch_probes.errors import (
     ServerError,
     ServerGoneError,
 )
+from specwatch_probes.metrics.other_programs import LITELLM, program_behind
 from specwatch_probes.metrics.page import MAX_PAGE_BYTES, parse_page
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.text import printable
@@ -36,7 +37,7 @@ class HttpClient:
         self._first_rank = 0
         self._http = httpx.AsyncClient(
             transport=transport,
-            verify=_certificates(endpoint),
+            verify=endpoint.certificates(),
             # A proxy named in the environment would be sent the key.
             trust_env=False,
             timeout=None,
@@ -50,21 +51,41 @@ class HttpClient:
         await self._http.aclose()
 
     async def scrape(self) -> Scrape:
-        url = self._endpoint.address.url
+        address, text = self._endpoint.address, ""
         try:
-            page = await self._fetch(self._endpoint.address, "/metrics", limit=MAX_PAGE_BYTES)
-            scrape = parse_page(page.decode(errors="replace"))
+            # Prometheus's /federate is a page already.
+            path = "" if address.url.endswith("/federate") else "/metrics"
+            text = (await self._fetch(address, path, limit=MAX_PAGE_BYTES)).decode(errors="replace")
+            scrape = parse_page(text)
         except InputError as error:
-            raise ServerError(f"{url}: {self._endpoint.redact(str(error))}") from error
+            raise ServerError(f"{address.url}: {self._endpoint.redact(str(error))}") from error
         except RejectedError:
             scrape = None
+        except ServerError as error:
+            # LiteLLM redirects /metrics, or wants a key for it.
+            if type(error) is ServerError and await self._is_litellm():
+                raise ServerError(f"{address.url} {LITELLM}") from None
+            raise
         if scrape:
             self._first_rank = min(map(int, filter(str.isdecimal, scrape.engines)), default=0)
             scrape.model = scrape.model and self.shown(scrape.model)
             return scrape
+        if program := program_behind(text) or (await self._is_litellm() and LITELLM):
+            raise ServerError(f"{address.url} {program}")
         if await self.version():
-            raise ServerError(f"{url} exports no vLLM engine metrics: start vLLM without --disable-log-stats")
-        raise ServerError(f"{url} is not a vLLM server: it has neither vLLM's /metrics nor its /version")
+            raise ServerError(
+                f"{address.url} exports no vLLM engine metrics: start vLLM without --disable-log-stats"
+            )
+        raise ServerError(
+            f"{address.url} is not a vLLM server: it has neither vLLM's /metrics nor its /version"
+        )
+
+    async def _is_litellm(self) -> bool:
+        with suppress(ServerError):
+            return b"I'm alive" in await self._fetch(
+                self._endpoint.address, "/health/liveliness", limit=1 << 20
+            )
+        return False
 
     async def version(self) -> str | None:
         try:
@@ -178,19 +199,6 @@ class HttpClient:
 
     def shown(self, text: str, limit: int = 300) -> str:
         return printable(self._endpoint.redact(text), limit)
-
-
-def _certificates(endpoint: Endpoint) -> ssl.SSLContext | bool:
-    if endpoint.ca_file:
-        try:
-            return ssl.create_default_context(cafile=endpoint.ca_file)
-        except OSError as error:
-            raise InputError(f"cannot use the CA file {endpoint.ca_file}: {error.strerror}") from error
-    addresses = filter(None, (endpoint.address, endpoint.probe_address))
-    if any(address.url.startswith("https") for address in addresses):
-        return True
-    # Loading the CA bundle takes time and memory that plain HTTP does not need. This context trusts nobody.
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _completion_body(model: str, request: Request) -> dict[str, Any]:

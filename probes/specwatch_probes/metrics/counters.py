@@ -26,6 +26,8 @@ class Counters(NamedTuple):
     # The time from each of a request's steps to its next, and how many. A step may bring several tokens.
     token_gap_seconds: float = 0.0
     token_gaps: int = 0
+    # Prompt tokens that a KV connector gave. They are not among `cached_tokens`.
+    external_tokens: int = 0
     accepted_by_position: tuple[int, ...] = ()
 
     @staticmethod
@@ -53,7 +55,7 @@ class Counters(NamedTuple):
         )
 
     def without_caching(self) -> "Counters":
-        return self._replace(queries=0, hits=0, prompt_tokens=0, cached_tokens=0)
+        return self._replace(queries=0, hits=0, prompt_tokens=0, cached_tokens=0, external_tokens=0)
 
     @property
     def fell(self) -> bool:
@@ -74,6 +76,10 @@ class Counters(NamedTuple):
     @property
     def hit_rate(self) -> float | None:
         return min(self.cached_tokens / self.prompt_tokens, 1.0) if self.prompt_tokens else None
+
+    @property
+    def external_hit_rate(self) -> float | None:
+        return min(self.external_tokens / self.prompt_tokens, 1.0) if self.prompt_tokens else None
 
     @property
     def step_seconds(self) -> float | None:

@@ -5,11 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
+from typing import Literal
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
+from specwatch_probes.metrics.other_programs import is_router
 from specwatch_probes.metrics.scrape import CacheConfig, Engine, Lifetime, Scrape
 from specwatch_probes.text import printable
 from specwatch_probes.versions import releases_shown
@@ -21,7 +23,9 @@ MAX_POSITIONS = 256
 
 START_TIME = "process_start_time_seconds"
 # Series that exist only with a KV connector, even before it has been asked anything.
-_CONNECTORS = ("nixl_", "kv_offload_", "mooncake_", "hf3fs_", "hisparse_", "umbp_", "simple_kv_offload_")
+_OFFLOADERS = ("kv_offload_", "simple_kv_offload_", "hf3fs_", "hisparse_", "umbp_", "mooncake_store_")
+_CONNECTORS = ("nixl_", "mooncake_", *_OFFLOADERS)
+_EXTERNAL_TOKENS = "prompt_tokens_by_source_total/external_kv_transfer"
 # One histogram, by its name from 0.10.2 and by the one before. Some releases export both.
 _TOKEN_GAPS = ("inter_token_latency_seconds", "time_per_output_token_seconds")
 _NAMES = (
@@ -54,23 +58,33 @@ def find_samples(text: str) -> Iterator[re.Match[str]]:
 
 def parse_page(text: str) -> Scrape | None:
     """None when the page holds no series of a vLLM engine."""
+    if is_router(text):
+        return None
     return build_scrape({sample[1]: sample[2] for sample in find_samples(text)})
 
 
 def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
-    values: dict[str, dict[str, float]] = defaultdict(dict)
+    by_pod: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
     config: Mapping[str, str] = {}
-    started = model = None
+    starts: dict[str, float] = {}
+    model = None
     for series, text in samples.items():
-        name, engine, labels = _parse_series(series)
+        name, pod, engine, labels = _parse_series(series)
         if name == "cache_config_info":
             config = labels
         elif name == START_TIME:
-            started = _number(name, text)
+            starts[pod] = _number(name, text)
         else:
-            of_engine = values[engine]
+            of_engine = by_pod[pod][engine]
             of_engine[name] = of_engine.get(name, 0.0) + _number(name, text)
             model = model or labels.get("model_name")
+    # A sum over the pods of a federated page would hide a dead one.
+    values = {
+        rank if len(by_pod) == 1 else f"{pod} (engine {rank})" if len(ranks) > 1 else pod or "unnamed": each
+        for pod, ranks in by_pod.items()
+        for rank, each in ranks.items()
+    }
+    started = max((at for pod, at in starts.items() if pod in by_pod or len(starts) == 1), default=None)
     # Only V1 gives this series an engine. V0 creates its other series at their first use.
     old_config = bool(config) and "engine" not in config
     if not (values or old_config):
@@ -82,8 +96,12 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
     names = {name for of_engine in values.values() for name in of_engine}
     old_names = "gpu_prefix_cache_queries_total" in names and "prefix_cache_queries_total" not in names
     cache = _cache_config(config, len(values), old_names)
-    engines = {printable(rank, 20): _engine(each, cache, old_names) for rank, each in values.items()}
+    engines = {printable(rank, 100): _engine(each, cache, old_names) for rank, each in values.items()}
     first = next(iter(values.values()))
+    lengths = (
+        _draft_length(*each)
+        for each in zip(values.values(), (e.counters for e in engines.values()), strict=False)
+    )
     counts_hits = old_names or "prefix_cache_hits_total" in names
     is_v0 = not names.isdisjoint(("gpu_prefix_cache_hit_rate", "spec_decode_efficiency")) or (
         old_config and not counts_hits and "spec_decode_num_drafts_total" not in names
@@ -94,9 +112,9 @@ def build_scrape(samples: Mapping[str, str]) -> Scrape | None:
         model=printable(model, 200) if model else None,
         started=started,
         speculates=_speculates(names, Counters.total(each.counters for each in engines.values()), is_v0),
-        k=_draft_length(first, next(iter(engines.values())).counters),
+        k=max(filter(None, lengths), default=None),
         counts_hits=counts_hits,
-        has_connector=_label(config, "kv_offloading_size") is not None or _has_connector(values.values()),
+        connector=_connector(values.values(), config),
         v0=_lifetime(first) if is_v0 else None,
         releases_shown=releases_shown(names | config.keys()),
         prompt_lengths=_prompt_lengths(values.values()),
@@ -112,19 +130,24 @@ def _speculates(names: Collection[str], totals: Counters, is_v0: bool) -> bool |
     return False
 
 
-def _has_connector(engines: Collection[Mapping[str, float]]) -> bool:
+def _connector(
+    engines: Collection[Mapping[str, float]], config: Mapping[str, str]
+) -> Literal["transfers", "offloads", "unknown"] | None:
     asked = "external_prefix_cache_queries_total"
-    if any(
-        each.get(asked) or each.get("prompt_tokens_by_source_total/external_kv_transfer") for each in engines
-    ):
-        return True
+    was_asked = any(each.get(asked) or each.get(_EXTERNAL_TOKENS) for each in engines)
     # A connector is asked about every request. Some builds of the Rust frontend have its series without one.
-    served_without = any(asked in each and each.get("generation_tokens_total") for each in engines)
-    return any(
-        name.startswith(_CONNECTORS) and (value or not served_without)
+    served_without = not was_asked and any(
+        asked in each and each.get("generation_tokens_total") for each in engines
+    )
+    own = [
+        name
         for each in engines
         for name, value in each.items()
-    )
+        if name.startswith(_CONNECTORS) and (value or not served_without)
+    ]
+    if not all(name.startswith(_OFFLOADERS) for name in own):
+        return "transfers"
+    return "offloads" if own or _label(config, "kv_offloading_size") else "unknown" if was_asked else None
 
 
 def _prompt_lengths(engines: Collection[Mapping[str, float]]) -> tuple[tuple[float, int], ...]:
@@ -138,7 +161,8 @@ def _prompt_lengths(engines: Collection[Mapping[str, float]]) -> tuple[tuple[flo
 
 # Series repeat from scrape to scrape, so the slow parsing of their labels is done once.
 @lru_cache(maxsize=4096)
-def _parse_series(series: str) -> tuple[str, str, Mapping[str, str]]:
+def _parse_series(series: str) -> tuple[str, str, str, Mapping[str, str]]:
+    """Its name, pod, engine and labels."""
     if len(series) > MAX_SERIES_CHARS:
         raise InputError(f"a series of the metrics page has over {MAX_SERIES_CHARS:,} characters of labels")
     try:
@@ -147,7 +171,8 @@ def _parse_series(series: str) -> tuple[str, str, Mapping[str, str]]:
         raise InputError(f"the metrics page has a malformed series: {printable(series, 80)}") from error
     name = sample.name if sample.name == START_TIME else sample.name[len("vllm:") :]
     variant = "".join(f"/{sample.labels[label]}" for label in _VARIANT_LABELS if label in sample.labels)
-    return name + variant, sample.labels.get("engine", "0"), sample.labels
+    pod = sample.labels.get("pod") or sample.labels.get("instance", "")
+    return name + variant, pod, sample.labels.get("engine", "0"), sample.labels
 
 
 def _number(name: str, text: str) -> float:
@@ -181,7 +206,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
     source = "prompt_tokens_by_source_total/"
     computed, cached = together(source + "local_compute", source + "local_cache_hit")
     by_source = source + "local_cache_hit" in values and source + "local_compute" in values
-    prompt_tokens = computed + cached + int(values.get(source + "external_kv_transfer", 0))
+    external = int(values.get(_EXTERNAL_TOKENS, values.get("external_prefix_cache_hits_total", 0)))
     requests = int(values.get("request_success_total", 0))
     gap = next((name for name in _TOKEN_GAPS if f"{name}_sum" in values and f"{name}_count" in values), None)
     positions: list[int] = []
@@ -197,7 +222,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         accepted=accepted,
         queries=queries,
         hits=hits,
-        prompt_tokens=prompt_tokens if by_source else queries,
+        prompt_tokens=computed + cached + external if by_source else queries,
         cached_tokens=cached if by_source else hits,
         generated=int(values.get("generation_tokens_total", 0)),
         first_tokens=int(values.get("time_to_first_token_seconds_count", requests)),
@@ -205,6 +230,7 @@ def _engine(values: Mapping[str, float], cache: CacheConfig, old_names: bool) ->
         preemptions=int(values.get("num_preemptions_total", 0)),
         token_gap_seconds=values[f"{gap}_sum"] if gap else 0.0,
         token_gaps=int(values[f"{gap}_count"]) if gap else 0,
+        external_tokens=external,
         accepted_by_position=tuple(positions),
     )
     return Engine(

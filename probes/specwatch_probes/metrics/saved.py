@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from specwatch_probes.errors import InputError
+from specwatch_probes.metrics.other_programs import is_router, program_behind
 from specwatch_probes.metrics.page import MAX_PAGE_BYTES, build_scrape, find_samples
 from specwatch_probes.metrics.scrape import Scrape
 from specwatch_probes.text import without_colour
@@ -35,6 +36,8 @@ def _split_pages(stream: TextIO) -> Iterator[tuple[float | None, dict[str, str]]
     samples: dict[str, str] = {}
     page_chars = 0
     while text := _read_whole_lines(stream):
+        if not samples and (program := program_behind(text)) and (is_router(text) or "vllm" not in text):
+            raise InputError(f"the source of these metrics {program}")
         for found in sorted([*find_samples(text), *_STAMP.finditer(text)], key=re.Match.start):
             series, value = found.groups()
             if found.re is _STAMP:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.versions import Release
@@ -52,7 +52,8 @@ class Scrape:
     speculates: bool | None = False
     k: int | None = None
     counts_hits: bool = False
-    has_connector: bool = False
+    # What its series say of a KV connector. One that transfers joins a prefill and a decode server.
+    connector: Literal["transfers", "offloads", "unknown"] | None = None
     v0: Lifetime | None = None
     # For `versions.release`.
     releases_shown: tuple[Release, ...] = ()
@@ -66,6 +67,11 @@ class Scrape:
 
     def running(self, engine: str | None = None) -> int:
         return sum(each.running for rank, each in self.engines.items() if engine in (rank, None))
+
+    @property
+    def is_federated(self) -> bool:
+        """Whether its engines are those of several pods, each named by its instance."""
+        return len(self.engines) > 1 and not all(map(str.isdecimal, self.engines))
 
     @property
     def totals(self) -> dict[str, Counters]:

@@ -1,4 +1,4 @@
-"""Prometheus's HTTP API. It uses the standard library's client, since loading httpx outlasts a short audit."""
+"""Prometheus's HTTP API, by the standard library's client, since loading httpx outlasts a short audit."""
 
 import json
 import os

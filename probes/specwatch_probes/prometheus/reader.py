@@ -62,7 +62,7 @@ class Reader:
         jobs = self._pool.submit(self._get, "label/job/values", period)
         # The cache's settings have no model label, so a matcher must not hide their name.
         names = set(self._get("label/__name__/values", period))
-        names |= {f"{found[0]}cache_config_info" for name in names if (found := re.match(PREFIX, name))}
+        names |= {f"{stem[0]}cache_config_info" for name in names if (stem := re.match(PREFIX, name))}
         queries = Queries(names, jobs.result(), matchers)
         began, pods, scrape_seconds = self._census(queries, began, ended)
 

@@ -1,1 +1,1 @@
-"""Judges a fleet from the history in its Prometheus. Traffic moves all pods together, and a fault does not."""
+"""Judges a fleet from the history in its Prometheus. Traffic moves all pods together; a fault does not."""

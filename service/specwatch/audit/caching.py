@@ -6,14 +6,12 @@ from specwatch.audit.comparison import LEAST_CELLS
 from specwatch.audit.deployment import Deployment, undecided
 from specwatch.audit.tracks import HIT_RATE, Track, lowest_stretch, middle
 from specwatch.checks.cache_miss import turned_off
-from specwatch.checks.hit_rate_drop import fell
+from specwatch.checks.hit_rate_drop import MORE_ROOM, fell, is_full
 from specwatch.model.result import Result, skipped
 from specwatch_probes.metrics.counters import Counters
 from specwatch_probes.prometheus.processes import Process
 
 NO_HITS = 0.005
-# One preemption in so many requests shows a cache that is full.
-REQUESTS_PER_PREEMPTION = 20
 
 
 def judge(process: Process, deployment: Deployment) -> dict[str, Result]:
@@ -85,7 +83,7 @@ def _against_its_past(track: Track, deployment: Deployment) -> Result | None:
     first = track.firsts[low.start]
     traffic, earlier = process.total(first, process.last), process.total(process.first, first - 1)
     alone = middle(track.plain[low.start :]) is None
-    if (_is_full(traffic) and not _is_full(earlier)) or (alone and now < NO_HITS):
+    if (is_full(traffic) and not is_full(earlier)) or (alone and now < NO_HITS):
         finding = replace(_fall(before, now, traffic), state="suspected")
         return deployment.dated(
             finding, process, first, process.last, "Possible: new traffic can do this too."
@@ -97,29 +95,23 @@ def _against_its_past(track: Track, deployment: Deployment) -> Result | None:
     return Result("ok", f"{stated} with its peers' and with no restart: traffic.", figures, measured_at=at)
 
 
-def _is_full(traffic: Counters) -> bool:
-    return traffic.preemptions * REQUESTS_PER_PREEMPTION >= traffic.requests > 0
-
-
 def _fall(before: float, now: float, traffic: Counters) -> Result:
     cost = f"{100 * (before - now):.0f} points of hit rate"
     if traffic.requests:
         extra = (before - now) * traffic.prompt_tokens / traffic.requests
         cost += f", or {extra:,.0f} more tokens computed per request"
     summary = f"Users' hit rate is {now:.0%}, where {before:.0%} is due."
-    if _is_full(traffic):
+    if is_full(traffic):
         kind = "eviction"
         cause = f"The KV cache is too small for this load: {traffic.preemptions:,} requests were preempted."
-        remedy = "Give the KV cache more room, lower --max-num-seqs, or add a replica."
+        remedy = MORE_ROOM
     elif now < NO_HITS:
         kind, summary = (
             "never-hits",
             f"The cache has stopped hitting, where a hit rate of {before:.0%} is due.",
         )
         cause = "One cache group keeps no block that can be matched, or the groups' common block is too long."
-        remedy = (
-            "Undo the last change of version, --mamba-cache-mode or --block-size. With none, restart vLLM."
-        )
+        remedy = "Undo the last change of version or of the cache's flags. With none, restart vLLM."
     else:
         kind = "below-peers"
         cause = "Its cache is smaller or keeps fewer boundaries, or the router sends it other prompts."

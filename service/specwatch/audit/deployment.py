@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 
 from specwatch.audit.comparison import Comparison, Shortfall
 from specwatch.audit.tracks import ACCEPT_LENGTH, HIT_RATE
+from specwatch.checks.causes.case import Case, Symptom
+from specwatch.model.report import Server
 from specwatch.model.result import Result
 from specwatch.model.settings import Thresholds
-from specwatch_probes.prometheus.processes import Labels, Process
+from specwatch_probes.prometheus.processes import MOST_STEPS_APART, Labels, Process
 from specwatch_probes.prometheus.reader import Reading
 
 # A comparison that would miss a loss of this much says nothing.
@@ -36,6 +38,12 @@ def moment(at: float) -> str:
 
 def address(labels: Labels) -> str:
     return labels.get("exported_instance") or labels.get("instance", "")
+
+
+def _server(process: Process) -> Server:
+    return Server(
+        k=process.k, speculates="drafts" in process.gains, kv_cache_dtype=process.config.get("cache_dtype")
+    )
 
 
 class Deployment:
@@ -123,7 +131,21 @@ class Deployment:
             and track.level >= own
         ]
         peer = _quoted(max(sound, key=lambda each: each[:2])[2]) if sound else "A_POD_OF_THE_OLD_BUILD"
-        return f"specwatch check {peer} --save peer.json && specwatch check {_quoted(process)} --baseline peer.json"
+        own_check = f"specwatch check {_quoted(process)} --baseline peer.json"
+        return f"specwatch check {peer} --save peer.json && {own_check}"
+
+    def case(self, symptom: Symptom, process: Process, first: int) -> Case:
+        """For a finding from the step `first` on. vLLM's series give no version and no checkpoint."""
+        earlier = [each for each in self.processes if each.first < process.first]
+        mamba_block = process.config.get("mamba_block_size")
+        return Case(
+            symptom,
+            _server(process),
+            before=_server(earlier[-1]) if earlier else None,
+            began_while_running=first > process.first + MOST_STEPS_APART,
+            condition="users",
+            has_mamba=None if mamba_block is None else mamba_block != "None",
+        )
 
     def _changes(self, process: Process) -> list[str]:
         def settings(of: Process) -> dict[str, str]:

@@ -6,15 +6,14 @@ from math import exp, log
 from specwatch.audit.comparison import LEAST_CELLS
 from specwatch.audit.deployment import BLIND, Deployment, undecided
 from specwatch.audit.tracks import lowest_stretch, middle
-from specwatch.checks.accept_collapse import judge_traffic
 from specwatch.checks.accept_regression import speculation_gone
+from specwatch.checks.causes.ranking import explained
+from specwatch.checks.reasoning.traffic import NOTHING_ACCEPTED, judge_traffic
 from specwatch.model.result import Result, skipped
 from specwatch_probes.prometheus.processes import Process
 
 # Within this factor of its peers, a pod shares their traffic's fate.
 WITH_PEERS = 1.2
-# No traffic is so hard that a live drafter gets less.
-LIFELESS = 1.1
 # A collapse that ends by itself sooner than this is a burst of traffic.
 LASTING_SECONDS = 3600
 
@@ -70,7 +69,7 @@ def _collapse(process: Process, deployment: Deployment) -> Result:
                     "ok", f"{shared} It has recovered.", measured_at=_latest_draft(process, deployment)
                 )
             return Result("unknown", f"{shared} Only a probe can judge a drafter under it.")
-        if above_peers is None and last < process.last and length >= LIFELESS:
+        if above_peers is None and last < process.last and length >= NOTHING_ACCEPTED:
             return Result("ok", f"Users' accept length was {length:.2f} for a while, and has recovered.")
     of_peers = None if above_peers is None else length / exp(above_peers)
     peers = f" Its peers had {of_peers:.2f} at the same time." if of_peers else ""
@@ -82,7 +81,8 @@ def _collapse(process: Process, deployment: Deployment) -> Result:
     )
     sure = result.state == "regressed"
     sureness = "Sure: a live drafter does better." if sure else "Possible: hard traffic can do this too."
-    return deployment.dated(result, process, first, last, sureness)
+    case = replace(deployment.case("collapse", process, first), first_rate=traffic.accepted / traffic.drafts)
+    return deployment.dated(explained(result, case), process, first, last, sureness)
 
 
 def _above_peers(process: Process, length: float, deployment: Deployment) -> float | None:
@@ -113,15 +113,16 @@ def _regression(process: Process, deployment: Deployment) -> Result:
             {"command": deployment.against_a_peer(process, drafting)},
             cost=f"About {before - now:.2f} tokens lost per step, so answers take {before / now - 1:.0%} "
             "more steps.",
-            cause="Something changed what the drafter sees or computes: its weights, the KV cache's dtype, the "
-            "attention backend or vLLM's version. With no restart, its state has decayed.",
-            remedy="Roll back the change of image, flags or drafter."
-            if shortfall.rollout and shortfall.rollout.members > 1
-            else "Compare its image, flags, drafter and GPU with a peer's. If they match, restart it.",
             kind="rollout" if shortfall.rollout and shortfall.rollout.members > 1 else "below-peers",
             severity=round(1 - now / before, 3),
         )
-        return deployment.short(finding, shortfall, ".2f")
+        finding = explained(finding, deployment.case("regression", process, shortfall.first))
+        step = (
+            "Roll the deployment back."
+            if finding.kind == "rollout"
+            else "Compare its image, flags and GPU with a peer's."
+        )
+        return deployment.short(replace(finding, remedy=f"{step} {finding.remedy}"), shortfall, ".2f")
     if loss := drafting.rollouts.doubts.get(track):
         fall = f"Users' accept length fell by {1 - exp(-loss):.0%} when it started"
         return Result("unknown", f"{fall}, which so few pods and scrapes cannot tell from noise.")

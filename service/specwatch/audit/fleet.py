@@ -9,7 +9,9 @@ from specwatch.audit import caching, drafting
 from specwatch.audit.deployment import Deployment, Pod, address, moment
 from specwatch.audit.hit_sizes import HitSizes, block_of
 from specwatch.audit.outcome import WORST_FIRST, Audit, AuditedServer, ModelAdvice, worst
-
+from specwatch.checks.advice import CacheUse, advise
+from specwatch.layout.reuse import Group, Rules
+from specwatch.model.report import PROOFS
 from specwatch.model.result import FINDINGS, Result, skipped
 from specwatch.model.settings import Thresholds
 from specwatch_probes.metrics.counters import Counters
@@ -74,6 +76,8 @@ def audit_fleet(source: str, reading: Reading, deployments: Sequence[Deployment]
                 for check in CHECKS
             ]
             servers.append(_server(pod, checks, sizes, step, gone))
+        if not any(each[check].is_finding for each in results.values() for check in PROOFS["cache"]):
+            advice.append(_advice(deployment, reading, latest))
 
     gaps = _gaps(reading, since)
     problems = list(reading.problems)
@@ -194,19 +198,22 @@ def _gaps(reading: Reading, since: float) -> list[tuple[float, float]]:
     ]
 
 
-def _advice(deployment: Deployment, sizes: HitSizes, reading: Reading, latest: int) -> ModelAdvice:
+def _advice(deployment: Deployment, reading: Reading, latest: int) -> ModelAdvice:
     """From the last hour of the pods that still run."""
     newest = deployment.processes[-1]
     job, model = newest.labels.get("job"), newest.labels.get("model_name")
     running = [each for each in deployment.processes if each.last >= latest - MOST_STEPS_APART]
     first = max(latest - max(3600 // reading.step, 1), reading.first) + 1
     capacities = [each.config.get("kv_cache_size_tokens", "") for each in running]
-    facts = CacheFacts(
+    block = block_of(newest)
+    caches = newest.config.get("enable_prefix_caching") != "False"
+    if not running or (caches and not (block and "cached_tokens" in newest.gains)):
+        return ModelAdvice(job, model, [])
+    use = CacheUse(
         Counters.total(each.total(first, latest) for each in running),
         seconds=(latest - first + 1) * reading.step,
-        prompt_lengths=reading.prompt_lengths.get((job or "", model or ""), ()),
+        prompt_lengths=tuple(reading.prompt_lengths.get((job or "", model or ""), ())),
         capacity_tokens=sum(map(int, capacities)) if all(each.isdecimal() for each in capacities) else None,
-        prefix_caching={"True": True, "False": False}.get(newest.config.get("enable_prefix_caching", "")),
-        block=block_of(newest),
+        rules=Rules((Group(block),), block) if block and caches else None,
     )
-    return ModelAdvice(job, model, advise(facts) if "cached_tokens" in newest.gains else [])
+    return ModelAdvice(job, model, advise(use))

@@ -4,7 +4,9 @@ from math import log
 
 from specwatch.audit.deployment import Deployment
 from specwatch.audit.tracks import ENOUGH_REQUESTS, middle
-from specwatch.layout.grid import HARMLESS_ALIGNMENT, explain_blowup, is_blowup, tokens_lost
+from specwatch.layout.grid import HARMLESS_ALIGNMENT, explain_blowup, is_blowup
+from specwatch.layout.prices import rounding_loss
+from specwatch.layout.reuse import Group, Rules
 from specwatch.model.result import Result, skipped
 from specwatch_probes.prometheus.processes import Process
 
@@ -56,15 +58,8 @@ class HitSizes:
             return skipped(f"{stated}, which a few shared prefixes can do as well. A probe would tell.")
 
         self._blown.add(process)
-        lost, sound_loss = tokens_lost(unit, False), tokens_lost(sound, False)
-        explanation = explain_blowup(
-            alignment=unit,
-            attention_block=sound,
-            group_blocks=None,
-            version=None,
-            has_mamba=_has_mamba(process),
-            fine_grained_disabled=None,
-        )
+        lost, sound_loss = rounding_loss(unit, False), rounding_loss(sound, False)
+        explanation = explain_blowup(Rules((Group(unit),), unit), sound, 4 * unit, blocks_known=False)
         grew = not is_blowup(unit, block or sound) and (block or 0) > sound
         sure = bool(before) and (varied or self._hits_fell(process))
         finding = Result(
@@ -72,7 +67,7 @@ class HitSizes:
             f"{stated}, over {sums:,} different sums, "
             + (f"against {before} on the pods before it." if before else f"though the block is {block}."),
             figures | {"alignment_before": before},
-            cost=f"About {lost:,} tokens of a shared prefix are computed again per request, instead of "
+            cost=f"At least {lost:,} tokens of a shared prefix are computed again per request, instead of "
             f"{sound_loss:,}. A prefix under {unit:,} tokens never hits.",
             cause="The block itself has grown, by a new version, dtype or flag."
             if grew
@@ -115,7 +110,3 @@ class HitSizes:
         before = middle(rate for rate in rates if rate is not None)
         now = process.total(process.first, process.last).hit_rate or 0.0
         return now < 0.9 * before if before else bool(self._blown - {process})
-
-
-def _has_mamba(process: Process) -> bool | None:
-    return process.config["mamba_block_size"] != "None" if "mamba_block_size" in process.config else None

@@ -63,7 +63,7 @@ def advise(use: CacheUse) -> list[Advice]:
         off = "Prefix caching is off, so every prompt is computed in full."
         remedy = "If prompts share a beginning, as chats and agents' do, pass --enable-prefix-caching."
         return [Advice("caching-off", off, remedy)] if use.requests >= ENOUGH_REQUESTS else []
-    if hit_rate is not None and hit_rate >= GOOD_HIT_RATE:
+    if hit_rate is not None and hit_rate + (use.traffic.external_hit_rate or 0) >= GOOD_HIT_RATE:
         return []
     length = usual_prompt(use.traffic.prompt_tokens, use.requests) if hit_rate is not None else None
     found = [*_late_reuse(use, rules, length)]
@@ -107,7 +107,7 @@ def _too_short(use: CacheUse, rules: Rules, length: int) -> Iterator[Advice]:
     drop = ", less the last one" if rules.drops_last_block else ""
     yield Advice(
         "prompts-too-short",
-        f"Prompts are about {length:,} tokens long, and a hit is a number of whole steps of {rules.alignment:,}"
+        f"Prompts are about {length:,} tokens long, and a hit is whole steps of {rules.alignment:,}"
         f"{drop}. Even if all were alike, at most {ceiling:.0%} could hit.",
         " ".join(describe_cures(rules, length))
         or "No setting makes the steps smaller here. Such short prompts cost little to compute again.",

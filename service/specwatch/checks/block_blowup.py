@@ -93,7 +93,9 @@ def _judge_log(evidence: Evidence) -> Result | None:
     summary = (
         f"By the log, hits can land only on multiples of {predicted} tokens, though the block is {block}."
     )
-    return replace(_finding(evidence, summary, block, _figures(evidence)), kind="logged")
+    return replace(
+        _finding(evidence, summary, block, _figures(evidence)), kind="logged", faults=("above-block",)
+    )
 
 
 def _figures(evidence: Evidence) -> dict[str, Any]:

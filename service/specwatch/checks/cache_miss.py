@@ -1,7 +1,9 @@
 """cache-miss: caching is on and a replay never hits, or what the baseline reused is computed again."""
 
 from specwatch.checks.evidence import Evidence
+from specwatch.checks.hit_rate_drop import ENOUGH_REQUESTS
 from specwatch.checks.reasoning.grids import cannot_be_probed, missing_grid, replay_was_faster
+from specwatch.checks.reasoning.traffic import engine_name
 from specwatch.layout.versions import MAMBA_CACHE_MODE, NO_MAMBA_CACHE_MODE
 from specwatch.model.result import Need, Result, unknown
 from specwatch_probes.prompts.alignment import Grid
@@ -22,6 +24,10 @@ def judge(evidence: Evidence) -> Result | Need:
             return _never_hits(evidence, grid, engine)
     missing = missing_grid(evidence)
     if isinstance(missing, Result) and cannot_be_probed(missing) and evidence.hit_rate:
+        users = evidence.users.by_engine.items()
+        if idle := [rank for rank, each in users if each.requests >= ENOUGH_REQUESTS and each.hit_rate == 0]:
+            named = ", ".join(map(engine_name, idle))
+            return unknown(f"No prompt has hit on {named}, and only a replay could tell why.")
         return Result("ok", f"Users' prompts hit the cache: {evidence.hit_rate:.1%} of their tokens.")
     if missing:
         return missing

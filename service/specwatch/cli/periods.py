@@ -25,9 +25,9 @@ def period_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def period(since: str, until: str | None) -> tuple[float, float]:
-    """Unix times, neither before 1970 nor after now."""
+    """Unix times, not before 1970."""
     now = time.time()
-    first, last = max(_moment(since, now), 0.0), min(_moment(until, now), now) if until else now
+    first, last = max(_moment(since, now), 0.0), _moment(until, now) if until else now
     if first >= last:
         raise InputError(f"--since {since} is not before {f'--until {until}' if until else 'now'}")
     return first, last

@@ -18,7 +18,7 @@ from specwatch.engine.judging import Judge
 from specwatch.engine.obstacles import Obstacles
 from specwatch.engine.probes import PROBE_KINDS, PROBES
 from specwatch.engine.probes.probe import Job, Reading
-from specwatch.engine.quarantine import LASTING_OUTAGE_SECONDS, Quarantine
+from specwatch.engine.quarantine import LASTING_OUTAGE_SECONDS, Builds, Quarantine
 from specwatch.engine.reporting import build_name, build_report, describe_server
 from specwatch.engine.safety import refusals, seems_down
 from specwatch.model.report import PROOFS, Report, Server
@@ -63,17 +63,19 @@ class Inspection:
         random: Random,
         selected: Collection[CheckId] = CHECK_IDS,
         wall_clock: Callable[[], float] = time.time,
+        builds: Builds | None = None,
     ) -> None:
+        """`builds` is given for a discovered pod, which shares its quarantine with its peers."""
+        self._is_discovered = builds is not None
         self.settings = settings
         self.observer = Observer(client, self._on_window)
         self.budget = Budget(settings.budgets, one_round_only=once)
         self.evidence = Evidence(settings.thresholds, settings.risky, live=True)
-        self.quarantine = Quarantine()
+        self.quarantine = Quarantine(builds={} if builds is None else builds)
         self.obstacles = Obstacles(once=once)
         self.cost = Cost()
-        # Why the server cannot be read, and an outside reason to send it nothing for now.
+        # Why the server cannot be read.
         self.unreachable: str | None = "The server has not been scraped yet."
-        self.held_back: str | None = None
         self._judge = Judge(selected)
         self._once, self._journal, self._random, self._wall_clock = once, journal, random, wall_clock
         self._loop_time = asyncio.get_running_loop().time
@@ -92,6 +94,12 @@ class Inspection:
     @property
     def ready(self) -> bool:
         return self.identified and not self.unreachable
+
+    @property
+    def awaits_user(self) -> bool:
+        """Until then, half of a prefill/decode pair cannot be recognised."""
+        scrape = self.evidence.scrape
+        return self._is_discovered and not self.settings.risky and not (scrape and scrape.counters().requests)
 
     @property
     def server(self) -> Server:
@@ -165,7 +173,7 @@ class Inspection:
     async def _identify(self) -> None:
         evidence, client = self.evidence, self.observer.client
         evidence.served_version = await client.version()
-        if self.settings.probes:
+        if self.settings.probes and not (evidence.scrape and evidence.scrape.is_federated):
             model = await client.model()
             evidence.model = replace(model, name=self.settings.model or model.name)
         if evidence is self.evidence:
@@ -207,8 +215,12 @@ class Inspection:
         evidence = self.evidence
         evidence.now = now = self.clock()
         evidence.refusals = self.obstacles.standing(now)
-        if self.held_back:
-            evidence.refusals[None] = unknown(self.held_back)
+        for kind in self.quarantine.in_doubt:
+            evidence.refusals.setdefault(
+                kind, unknown(f"A server has just gone down under the {kind} probe.")
+            )
+        if self.awaits_user:
+            evidence.refusals[None] = unknown("It gets no probe until it has served a user.")
         evidence.refusals |= refusals(evidence, self.settings, self.quarantine.kinds)
         # Until a new process has said what it is, the baseline may be another model's.
         unread = self.unreachable or (None if self.identified else _NOT_YET_KNOWN)
@@ -305,6 +317,7 @@ class Inspection:
         lost = unanswered and not isinstance(failure, RejectedError)
         if lost and await seems_down(self.observer.client):
             evidence.died_under = kind
+            self.quarantine.in_doubt.add(kind)
         if evidence is self.evidence:
             how = (
                 "vLLM went down under the {} probe" if evidence.died_under == kind else "The {} probe failed"

@@ -64,6 +64,7 @@ def _measured(evidence: Evidence) -> Measured:
         position_rates=users.position_rates,
         drafts=users.drafts or None,
         hit_rate=evidence.hit_rate,
+        external_hit_rate=users.external_hit_rate if evidence.scrape and evidence.scrape.connector else None,
         probe_accept_length={name: each.accept_length for name, each in draftings.items() if each},
         probe_position_rates=[count / predictable.steps for count in predictable.by_position]
         if predictable

@@ -48,7 +48,7 @@ def with_waivers(finding: Result, waivers: Sequence[Waiver], today: date) -> Res
         f"until: {today + timedelta(SUGGESTED_DAYS)}, reason: WHY}}  # severity: {check.unit}"
         for fault in left
     )
-    kind = left[0].partition(":")[0] if finding.faults else finding.kind
+    kind = left[0].partition(":")[0] if len(finding.faults) > 1 else finding.kind
     return replace(finding, kind=kind, waived=None, waiver="\n".join(lines), waiver_lapsed=lapsed)
 
 

@@ -12,7 +12,9 @@ from specwatch.model.result import ProbeKind, ProbeRecord, Result
 from specwatch_probes.errors import InputError
 from specwatch_probes.metrics.counters import Counters
 
-StateKey = Literal["in_flight", "build", "track", "round_starts", "report", "last_started", "baseline_in_use"]
+StateKey = Literal[
+    "in_flight", "build", "track", "round_starts", "report", "last_started", "baseline_in_use", "pods"
+]
 Availability = Literal["up", "down", "asleep"]
 _QUARANTINE = "quarantine:"
 

@@ -57,9 +57,9 @@ def explain_blowup(
     if units and not blocks_known:
         remedies.append("The unit has no effect if the drafter has a sliding window; the log would tell.")
     if blocks and (block := commensurate_block(attention_block, blocks)):
-        remedies.insert(
-            0, f"Pass --block-size {block}, a multiple of the other groups' block, so that hits land on it."
-        )
+        remedies = [
+            f"Pass --block-size {block}, which the other groups' block divides, so that hits land on it."
+        ]
     remedies += [
         _window_remedy(rules.alignment, attention_block, blocks, rules.version),
         "A drafter with the target's KV bytes per token fits on any version; "

@@ -57,6 +57,8 @@ class Measured:
     position_rates: list[float] | None = None
     drafts: int | None = None
     hit_rate: float | None = None
+    # The further share of prompt tokens that came from a KV connector.
+    external_hit_rate: float | None = None
     # By probe: the predictable text, and each fixed prompt.
     probe_accept_length: dict[str, float] = field(default_factory=dict)
     probe_position_rates: list[float] | None = None

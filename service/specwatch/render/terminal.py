@@ -66,7 +66,12 @@ def render_figures(measured: Measured) -> list[str]:
         if measured.hit_rate is None
         else f"{measured.hit_rate:.1%} of prompt tokens, for {whose}"
     )
-    lines.append(_row("Hit rate", hit_rate))
+    external = (
+        f", and {measured.external_hit_rate:.1%} more through the connector"
+        if measured.external_hit_rate
+        else ""
+    )
+    lines.append(_row("Hit rate", hit_rate + external))
     if speedup := measured.speedup:
         lines.append(
             _row("Speed-up", f"{speedup.ratio:.2f}x from speculation, at {load_name(speedup.concurrency)}")

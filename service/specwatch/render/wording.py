@@ -12,7 +12,7 @@ from specwatch.history.findings import Finding, Judgement
 from specwatch.history.outages import Outage
 from specwatch.history.period import Period, Start
 from specwatch.history.server_history import StoredBaseline
-from specwatch.model.report import HEADLINES, Measured, Report, Server
+from specwatch.model.report import Measured, Report, Server
 from specwatch.model.result import FINDINGS, STATES, Result
 
 OUTAGES = {"down": "vLLM is down", "asleep": "vLLM is asleep", "unwatched": "specwatch is not running"}
@@ -49,20 +49,11 @@ def overall_state(report: Report) -> str:
     return "waived" if report.state == "ok" and any(each.waived for each in report.checks) else report.state
 
 
-def headline(report: Report) -> str:
-    if overall_state(report) == "waived":
-        return "Nothing found but what is waived"
-    named = [each.id for each in report.checks if shown_state(each) == report.state]
-    if report.state in ("regressed", "suspected") or (report.state == "unknown" and len(named) <= 2):
-        return f"{HEADLINES[report.state]}: {', '.join(named)}"
-    return HEADLINES[report.state]
-
-
 def verdict(report: Report, outage: str | None) -> tuple[str, str]:
     """The state and the headline. A server that does not serve says that first, and is never green."""
     state = overall_state(report)
     if outage is None:
-        return state, headline(report)
+        return state, report.headline
     found = ", ".join(each.id for each in report.checks if each.is_finding)
     return state if state in FINDINGS else "unknown", OUTAGES[outage] + (found and f": {found}")
 
@@ -95,7 +86,13 @@ def start_summary(start: Start) -> str:
 
 
 def explanation(result: Result) -> list[tuple[str, str]]:
-    parts = {"Cost": result.cost, "Cause": result.cause, "Remedy": result.remedy, "Waived": result.waived}
+    parts = {
+        "Cost": result.cost,
+        "Cause": result.cause,
+        "Remedy": result.remedy,
+        "Waived": result.waived,
+        "Waiver": result.waiver_lapsed,
+    }
     return [(label, text) for label, text in parts.items() if text]
 
 

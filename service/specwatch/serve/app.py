@@ -3,15 +3,17 @@
 from dataclasses import asdict
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from specwatch.render.rendering import PAGE_POLICY
 from specwatch.serve.exporter import Exporter
 from specwatch.serve.fleet import Fleet
 from specwatch.serve.monitor import Monitor
+from specwatch.serve.runbooks import runbook
 from specwatch.serve.status import DEFAULT_PERIOD, PERIODS, StatusPage
+from specwatch_probes.text import printable
 
 _PAGE_HEADERS = {
     "Content-Security-Policy": PAGE_POLICY,
@@ -20,7 +22,7 @@ _PAGE_HEADERS = {
 }
 
 
-def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
+def create_app(fleet: Fleet, *, simulated: bool = False, external_url: str | None = None) -> FastAPI:
     # The generated API pages load scripts from the internet.
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     exporter = Exporter(fleet)
@@ -47,8 +49,15 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
 
     # These run on the event loop, so that they never see a monitor half updated.
     @app.get("/metrics")
-    async def metrics() -> Response:
-        return Response(generate_latest(exporter), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics(request: Request) -> Response:
+        own_url = external_url or f"http://{printable(request.headers.get('host', ''), 260)}"
+        return Response(exporter.page(own_url), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @app.get("/docs/{name:path}")
+    async def manual(name: str) -> Response:
+        if text := runbook(name):
+            return HTMLResponse(text, headers=_PAGE_HEADERS)
+        return PlainTextResponse("The manual has no such page.\n", 404)
 
     @app.get("/api/status")
     async def status() -> dict[str, Any]:
@@ -56,6 +65,7 @@ def create_app(fleet: Fleet, *, simulated: bool = False) -> FastAPI:
             "simulated": simulated,
             "history_problem": fleet.database.problem,
             "reload_problem": fleet.reload_problem,
+            "discovery_problem": fleet.discovery_problem,
             "servers": [
                 {
                     "name": name,

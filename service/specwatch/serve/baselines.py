@@ -9,11 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from specwatch.checks.comparison import same_model
 from specwatch.checks.reasoning.following import wants_baseline_rounds
-from specwatch.checks.reasoning.track import Memo
+from specwatch.checks.reasoning.track import Memo, Track
 from specwatch.engine.inspection import Inspection
 from specwatch.history.server_history import ServerHistory, StoredBaseline
 from specwatch.model.report import Report, Server
 from specwatch.model.result import FINDINGS, Need
+from specwatch.serve.shelf import Shelf
 from specwatch_probes.errors import InputError
 
 SAVE_TRACK_SECONDS = 600.0
@@ -26,41 +27,55 @@ class Baselines:
     def __init__(
         self,
         history: ServerHistory,
+        shelf: Shelf,
         inspection: Inspection,
         wall_clock: Callable[[], float],
         file: Report | None,
     ) -> None:
         self.in_use: StoredBaseline | None = None
         self._history, self._inspection, self._wall_clock, self._file = history, inspection, wall_clock, file
-        self._stored: list[StoredBaseline] = []
+        self._shelf, self._seen = shelf, shelf.stored
         self._track_saved_at = inspection.clock()
         self._chosen = False
         with suppress(InputError):
-            self._stored = history.baselines()
             # To be shown until vLLM has said what it is.
-            self.in_use = StoredBaseline(file, self_made=False) if file else history.baseline_in_use()
+            self.in_use = StoredBaseline(file, self_made=False) if file else shelf.history.baseline_in_use()
 
     def use_file(self, file: Report | None) -> None:
         self._file = file
         self.choose()
 
-    def reread(self) -> None:
-        """Takes up what `specwatch baseline` changed."""
-        if (stored := self._history.baselines()) != self._stored:
-            self._stored = stored
+    def follow_shelf(self) -> bool:
+        """Whether another pod or `specwatch baseline` had changed it."""
+        changed = self._seen is not self._shelf.stored
+        if changed:
             self.choose()
+        return changed
+
+    @property
+    def shared_track(self) -> Track | None:
+        """If the server is held against the newest baseline that one of its peers, or it, has made."""
+        in_use, stored = self.in_use, self._shelf.stored
+        is_newest = (
+            in_use and in_use.self_made and stored and in_use.report.created == stored[0].report.created
+        )
+        return (
+            self._inspection.evidence.track
+            if is_newest and self._inspection.ready and not stored[0].retired
+            else None
+        )
 
     def choose(self, *, goes_on: bool = False) -> None:
-        inspection = self._inspection
+        inspection, shelf, self._seen = self._inspection, self._shelf, self._shelf.stored
         if not inspection.identified:
             return
-        chosen = _choose(self._stored, self._file, inspection.server)
+        chosen = _choose(shelf.stored, self._file, inspection.server)
         if self._chosen and chosen == self.in_use:
             return
         self.in_use, self._chosen = chosen, True
-        if chosen and chosen not in self._stored:
-            self._store(chosen)
-        self._history.remember("baseline_in_use", chosen and chosen.report.created)
+        if chosen and chosen not in shelf.stored:
+            shelf.add(self._wall_clock(), chosen)
+        shelf.history.remember("baseline_in_use", chosen and chosen.report.created)
         self._history.commit()
         if self._file and not (chosen and chosen.report is self._file):
             log.warning("%s: the baseline file is retired, or is of another model", self._history.server)
@@ -82,6 +97,8 @@ class Baselines:
         if undecided or not evidence.followed_text or evidence.refusal("fixed") or evidence.refusal("cold"):
             return None
         engine, latest = evidence.engines[0], evidence.store.latest
+        if not self._shelf.lets_learn(self._history.server, evidence.now):
+            return None
         if wants_baseline_rounds(evidence):
             return Need("fixed", engine)
         # A fault may have begun during the rounds.
@@ -92,7 +109,9 @@ class Baselines:
         measured = replace(
             report.measured, accept_length=None, position_rates=None, drafts=None, hit_rate=None
         )
-        self._store(StoredBaseline(replace(report, measured=measured), self_made=True))
+        self._shelf.add(
+            self._wall_clock(), StoredBaseline(replace(report, measured=measured), self_made=True)
+        )
         self.choose(goes_on=True)
         return None
 
@@ -114,11 +133,6 @@ class Baselines:
             if memo and scrape and self.in_use and created == self.in_use.report.created:
                 return _MEMO.validate_python(memo), started is not None and started == scrape.started
         return None, False
-
-    def _store(self, baseline: StoredBaseline) -> None:
-        self._stored.insert(0, baseline)
-        self._history.add_baseline(self._wall_clock(), baseline)
-        self._history.commit()
 
 
 def _choose(stored: Sequence[StoredBaseline], file: Report | None, server: Server) -> StoredBaseline | None:

@@ -42,8 +42,10 @@ class Memory:
 
     def reread(self) -> None:
         """Takes up what `specwatch quarantine` changed."""
-        self._saved_kinds = self._history.quarantined()
-        self._inspection.quarantine.kinds = set(self._saved_kinds)
+        saved, kinds = self._history.quarantined(), self._inspection.quarantine.kinds
+        kinds -= self._saved_kinds - saved
+        kinds |= saved - self._saved_kinds
+        self._saved_kinds = saved
 
     def server_started(self) -> None:
         history, inspection, wall = self._history, self._inspection, self._wall_clock()
@@ -58,15 +60,17 @@ class Memory:
         history.remember("round_starts", [wall - (now - began) for began in inspection.budget.round_starts])
         history.commit()
 
+    def follow_peers(self) -> None:
+        if self._inspection.quarantine.kinds != self._saved_kinds:
+            self.save_quarantine()
+
     def save_quarantine(self) -> None:
         history, quarantine = self._history, self._inspection.quarantine
         for kind in quarantine.kinds - self._saved_kinds:
-            log.error("%s died under the %s probe, which now stays off", history.server, kind)
+            log.error("%s: vLLM died under the %s probe, which now stays off", history.server, kind)
             history.quarantine(self._wall_clock(), kind)
         for kind in self._saved_kinds - quarantine.kinds:
-            log.info(
-                "%s has a new version, model or settings, so the %s probe is on again", history.server, kind
-            )
+            log.info("%s: the %s probe is on again", history.server, kind)
             history.lift_quarantine(kind)
         build = (quarantine.build, sorted(quarantine.passed), sorted(quarantine.died_once))
         if build != self._saved_build:

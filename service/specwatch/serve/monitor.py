@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, closing, nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from operator import attrgetter
 from pathlib import Path
 from random import Random
@@ -18,10 +18,12 @@ from specwatch.model.report import Report
 from specwatch.model.result import Need, ProbeRecord
 from specwatch.model.settings import ServerSettings
 from specwatch.serve.baselines import Baselines
+from specwatch.serve.deployment import Deployment
 from specwatch.serve.follow_ups import FollowUps
 from specwatch.serve.memory import Memory
 from specwatch.serve.recorder import Recorder
 from specwatch.serve.schedule import Schedule, earliest
+from specwatch.serve.shelf import Shelf
 from specwatch_probes.client.protocol import Client
 from specwatch_probes.errors import InputError, SpecwatchError
 from specwatch_probes.log.facts import LogFacts
@@ -45,15 +47,22 @@ class Monitor(Journal):
         baseline: Report | None = None,
         random: Random | None = None,
         wall_clock: Callable[[], float] = time.time,
-        turn: Callable[[Purpose], AbstractAsyncContextManager[object]] = nullcontext,
+        deployment: Deployment | None = None,
     ) -> None:
-        """Each probe is sent within a `turn`."""
-        self._random, self._wall_clock, self._turn = random or Random(), wall_clock, turn
+        """A discovered pod has a `deployment`."""
+        self._random, self._wall_clock, self.deployment = random or Random(), wall_clock, deployment
+        self._shelf = deployment.shelf if deployment else Shelf(history)
         self.inspection = Inspection(
-            settings, client, once=False, journal=self, random=self._random, wall_clock=wall_clock
+            settings,
+            client,
+            once=False,
+            journal=self,
+            random=self._random,
+            wall_clock=wall_clock,
+            builds=deployment.builds if deployment else None,
         )
         self.recorder = Recorder(history, wall_clock, lambda: self.report, self.inspection.grounds)
-        self.baselines = Baselines(history, self.inspection, wall_clock, baseline)
+        self.baselines = Baselines(history, self._shelf, self.inspection, wall_clock, baseline)
         self.last_scrape_at: float | None = None
         self._memory = Memory(history, self.inspection, wall_clock)
         self._schedule, self._follow_ups = Schedule(), FollowUps(self.inspection)
@@ -89,6 +98,14 @@ class Monitor(Journal):
         self.inspection.judge()
         self._wake.set()
 
+    def departed(self) -> None:
+        """A pod that died under a probe may leave the list before it is seen to restart."""
+        self._shelf.forget(self.settings.name)
+        if (
+            flight := self.inspection.quarantine.flight
+        ) and flight.kind in self.inspection.quarantine.in_doubt:
+            self.inspection.quarantine.died()
+
     async def run(self) -> None:
         self.inspection.judge()
         try:
@@ -111,7 +128,7 @@ class Monitor(Journal):
 
     async def _scrape(self) -> None:
         inspection, interval = self.inspection, self.settings.budgets.scrape_seconds
-        began, before = inspection.clock(), self._availability()
+        began, before, awaited_user = inspection.clock(), self._availability(), inspection.awaits_user
         with suppress(SpecwatchError):
             await inspection.open()
             self.last_scrape_at = self._wall_clock()
@@ -119,7 +136,8 @@ class Monitor(Journal):
         self.recorder.scraped(*now, interval)
         if before[1] != now[1]:
             log.info("%s: %s", self.settings.name, inspection.unreachable or "connected")
-        if self._took_up_commands() or before != now:
+        took_up = self._took_up_commands() | self.baselines.follow_shelf()
+        if took_up or before != now or awaited_user != inspection.awaits_user:
             self.look_again()
         elif self._follow_ups.doubted_engine():
             self._wake.set()
@@ -137,7 +155,7 @@ class Monitor(Journal):
         self._outside_changes = changes
         with suppress(InputError):
             self._memory.reread()
-            self.baselines.reread()
+        self._shelf.reread()
         return True
 
     async def _follow_log(self) -> None:
@@ -176,12 +194,19 @@ class Monitor(Journal):
         elif inspection.ready and self.settings.log in (None, self._log_read):
             for at, need, purpose in self._due(wanted):
                 if at <= now:
-                    async with self._turn(purpose):
-                        is_current = evidence is inspection.evidence and inspection.ready
-                        if is_current and not await inspection.measure(need, purpose):
+                    quarantine, deployment = inspection.quarantine, self.deployment
+                    async with (
+                        deployment.turn(need.probe, quarantine.passed) if deployment else nullcontext()
+                    ):
+                        # Much can happen in the wait for a turn.
+                        is_off = need.probe in quarantine.kinds | quarantine.in_doubt
+                        may_go = evidence is inspection.evidence and inspection.ready and not is_off
+                        if may_go and not await inspection.measure(need, purpose):
                             self._schedule.postpone(need, now)
                     return
                 wake_at = min(wake_at, at)
+        # Built now, so that a scrape of many servers does not have to.
+        self._report = self.report
         with suppress(TimeoutError):
             async with asyncio.timeout(max(wake_at - now, 0.001)):
                 await self._wake.wait()
@@ -219,6 +244,7 @@ class Monitor(Journal):
 
     def judged(self) -> None:
         self._report = None
+        self._memory.follow_peers()
         standing = [
             (each.state, each.kind, each.severity, each.waived) for each in self.inspection.results.values()
         ]

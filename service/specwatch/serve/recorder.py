@@ -119,6 +119,11 @@ class Recorder:
         self.history.add_probe(now, record)
         self.history.commit()
 
+    def recorded(self, result: Result) -> Result:
+        """As it was when it last changed, so that its words stay the same from one scrape to the next."""
+        earlier = self._recorded.get(result.id)
+        return earlier if earlier and earlier.state == result.state else result
+
     def transcript(self, check_id: CheckId) -> list[str]:
         """The latest requests behind a check's verdict."""
         records = (record for kind in self._grounds(check_id) for record in self.probes[kind].latest)

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from markupsafe import Markup
@@ -25,7 +26,7 @@ def runbook(name: str) -> str | None:
 
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
     tokens = markdown.parse(_pages()[name].read_text(encoding="utf-8"))
-    for token, following in zip(tokens, tokens[1:], strict=False):
+    for token, following in pairwise(tokens):
         if token.type == "heading_open":
             token.attrSet("id", re.sub(r"[^\w -]", "", following.content.lower()).replace(" ", "-"))
     body = Markup(markdown.renderer.render(tokens, markdown.options, {}))

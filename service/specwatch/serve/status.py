@@ -8,6 +8,7 @@ from typing import NamedTuple
 from specwatch.history.findings import Finding, Judgement, findings_since, read_judgements
 from specwatch.history.period import Period, read_period
 from specwatch.history.server_history import ServerHistory
+from specwatch.model.profile import load_name
 from specwatch.model.report import PREDICTABLE, Measured, Report
 from specwatch.render import wording
 from specwatch.render.panels import draw_panels
@@ -76,6 +77,11 @@ class StatusPage:
             (wording.moment(at), text) for at, text in wording.events(period, period.watch.outages, since)
         ]
         surplus = "`specwatch report` lists the earlier ones." if len(events) > MOST_EVENTS else ""
+        for kind in monitor.report.quarantined:
+            lift = (
+                f"vLLM died under it. `specwatch quarantine --lift {kind}` or a new build turns it on again."
+            )
+            problems.append((f"The {kind} probe is off.", lift))
         return self._render(
             "server.html",
             problems,
@@ -93,6 +99,7 @@ class StatusPage:
         own = (
             ("History is not being saved.", fleet.database.problem),
             ("The config was not reloaded, and the old one still runs.", fleet.reload_problem),
+            ("The look-up of pods failed, so this list may be out of date.", fleet.discovery_problem),
         )
         return render(
             template,
@@ -142,10 +149,10 @@ def _tiles(monitor: Monitor) -> list[Tile]:
         return Tile(name, None if value is None else format(value, form), note)
 
     def of_users(name: str, form: str, value: float | None) -> Tile:
-        return (
-            Tile(name, None, "") if value is None else Tile(name, f"{value:{form}}", "since the last start")
-        )
+        window = f"in the last {wording.duration(now.window_seconds)}" if now.window_seconds else ""
+        return Tile(name, None, "") if value is None else Tile(name, f"{value:{form}}", window)
 
+    speedup = now.speedup
     probe, probe_before = (each.probe_accept_length.get(PREDICTABLE) for each in (now, before))
     return [
         tile("Probe accept length", ".2f", probe, origin, probe_before),
@@ -158,5 +165,10 @@ def _tiles(monitor: Monitor) -> list[Tile]:
             now.tokens_lost_per_request,
             origin,
             before.tokens_lost_per_request,
+        ),
+        *(
+            [Tile("Speed-up for users", f"{speedup.ratio:.2f}x", f"at {load_name(speedup.concurrency)}")]
+            if speedup
+            else []
         ),
     ]

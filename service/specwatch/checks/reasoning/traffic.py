@@ -30,14 +30,17 @@ def judge_users(evidence: Evidence, otherwise: Result) -> Result:
     spans = list(_spans(evidence)) if k else []
     ngram = "ngram" in (log.method or "")
     judged = [
-        (judge_traffic(span, k, evidence.thresholds, where, ngram=ngram), span) for where, span in spans
+        (judge_traffic(span, len(_by_position(span)) or k, evidence.thresholds, where, ngram=ngram), span)
+        for where, span in spans
     ]
     if findings := [each for each in judged if each[0].is_finding]:
         result, span = max(findings, key=lambda each: (each[0].state == "regressed", each[0].severity))
         facts: dict[str, Any] = {"condition": "users", "first_rate": _first_rate(span)}
         if (log.best_accept_length or 0) > 1.5 * (span.accept_length or 1):
             facts["began_while_running"] = True
-        engines = [each for (where, _), (each, _) in zip(spans, judged, strict=True) if "engine" in where]
+        engines = [
+            each for (where, _), (each, _) in zip(spans, judged, strict=True) if where.startswith(" on ")
+        ]
         facts["spares_an_engine"] = any(each.state == "ok" for each in engines) and any(
             each.is_finding for each in engines
         )
@@ -89,9 +92,16 @@ def judge_traffic(
     )
 
 
+def engine_name(rank: str) -> str:
+    return f"engine {rank}" if rank.isdecimal() else f"pod {rank}"
+
+
+def _by_position(span: Span) -> tuple[int, ...]:
+    return span.by_position if isinstance(span, LoggedDrafting) else span.accepted_by_position
+
+
 def _first_rate(span: Span) -> float:
-    positions = span.by_position if isinstance(span, LoggedDrafting) else span.accepted_by_position
-    return (positions[0] if positions else span.accepted) / span.drafts
+    return (_by_position(span) or [span.accepted])[0] / span.drafts
 
 
 def _spans(evidence: Evidence) -> Iterator[tuple[str, Span]]:
@@ -114,7 +124,9 @@ def _spans(evidence: Evidence) -> Iterator[tuple[str, Span]]:
         (each for each in spans if Counters.total(each.values()).drafts >= ENOUGH_DRAFTS), spans[-1]
     )
     yield "", Counters.total(window.values())
-    yield from ((f" on engine {rank}", counters) for rank, counters in window.items() if len(window) > 1)
+    yield from (
+        (f" on {engine_name(rank)}", counters) for rank, counters in window.items() if len(window) > 1
+    )
     minutes = [each for each in users.minutes_since(evidence.now - RECENT_SECONDS) if each.drafts]
     yield from ((" in the last minutes", each) for each in _low_ending(minutes, RECENT_SECONDS, thresholds))
 

@@ -10,6 +10,7 @@ from specwatch.audit.fleet import audit_fleet, deployments_of
 from specwatch.audit.terminal import render_audit
 from specwatch.cli.periods import period, period_options
 from specwatch.cli.prometheus import match_option, prometheus_options
+from specwatch.model.report_file import refuse_unwritable, write_whole
 from specwatch.model.settings import Thresholds
 from specwatch_probes.errors import InputError
 from specwatch_probes.prometheus.api import Prometheus, parse_matchers
@@ -61,9 +62,9 @@ def audit(
     decided, and else with 0.
     """
     began, ended = period(since, until)
-    # Found out now, and not after the reading.
-    if output and (output.is_dir() or not output.parent.is_dir() or str(output) == "-"):
-        raise InputError(f"cannot write {output}: it is no file, or its folder does not exist")
+    if began >= (ended := min(ended, time.time())):
+        raise InputError(f"--since {since} is not before now")
+    refuse_unwritable(output, inputs=[key_file, ca_file])
     prometheus, progress = Prometheus(prometheus_url, key_file, header, ca_file), _Progress()
     try:
         reading = Reader(prometheus, progress.read).read(parse_matchers(match), began, ended)
@@ -75,8 +76,5 @@ def audit(
     if output:
         from specwatch.audit.page import as_html
 
-        try:
-            output.write_text(as_html(outcome, deployments), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {output}: {error.strerror}") from error
+        write_whole(output, as_html(outcome, deployments))
     sys.exit(outcome.exit_status)

@@ -1,32 +1,22 @@
 """`specwatch report`."""
 
-import re
-import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from specwatch.cli.options import FILE, data_dir_option, server_name_option
+from specwatch.cli.periods import period, period_options
 from specwatch.history.database import Database
 from specwatch.history.server_history import ServerHistory, stored_server
 from specwatch_probes.errors import InputError
 
-_UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _FORMAT_OF_SUFFIX = {".html": "html", ".htm": "html", ".csv": "csv"}
 
 
 @click.command()
 @data_dir_option
 @server_name_option
-@click.option(
-    "--since",
-    default="7d",
-    show_default=True,
-    metavar="WHEN",
-    help="An age such as 90m, 12h, 30d or 2w, or a UTC date or time such as 2027-01-02T10:30.",
-)
-@click.option("--until", metavar="WHEN", help="The same.  [default: now]")
+@period_options
 @click.option(
     "--format",
     "form",
@@ -38,10 +28,7 @@ def report(
     data_dir: Path, server: str | None, since: str, until: str | None, form: str | None, output: Path | None
 ) -> None:
     """Show what changed in a period of history, and which restart came before."""
-    now = time.time()
-    first, last = _moment(since, now), _moment(until, now) if until else now
-    if first >= last:
-        raise InputError(f"--since {since} is not before {f'--until {until}' if until else 'now'}")
+    first, last = period(since, until)
     history = stored_server(Database.existing(data_dir), server)
     form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "markdown")
     content = _written(history, first, last, form).encode()
@@ -54,16 +41,6 @@ def report(
         output.write_bytes(content)
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror}") from error
-
-
-def _moment(text: str, now: float) -> float:
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([mhdw])", text):
-        return now - float(age[1]) * _UNIT_SECONDS[age[2]]
-    try:
-        stated = datetime.fromisoformat(text)
-    except ValueError as error:
-        raise InputError(f"{text!r} is neither an age such as 12h nor a date such as 2027-01-02") from error
-    return stated.replace(tzinfo=stated.tzinfo or UTC).timestamp()
 
 
 def _written(history: ServerHistory, since: float, until: float, form: str) -> str:
