@@ -32,7 +32,9 @@ def test_every_alert_is_documented_and_has_its_runbook():
     anchors = {heading.lower() for heading in re.findall(r"^#+ (\w+)$", manual, re.MULTILINE)}
     for rule in ALERTS:
         assert rule["alert"] in manual
-        url = rule["annotations"]["runbook_url"].replace("{{ $labels.check }}", "crash")
+        url = "docs" + rule["annotations"]["runbook_url"].rpartition("{{ end }}")[2].replace(
+            "{{ $labels.check }}", "crash"
+        )
         page, _, anchor = url.partition("#")
         assert anchor in anchors if anchor else (ROOT / page).is_file(), url
 

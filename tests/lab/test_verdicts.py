@@ -76,7 +76,6 @@ ONLY_CACHE = ("--only", "block-blowup", "--only", "cache-miss")
         ("hybrid-lcm", 1152, 576),
         ("hybrid-lcm-drop", 1152, 1728),
         ("hybrid-eagle3-narrow", 1152, 1728),
-        ("hybrid-dflash-wide", 768, 1152),
         in_ci={"hybrid-lcm", "hybrid-eagle3-narrow"},
     ),
 )
@@ -100,6 +99,7 @@ def test_blown_up_hits_are_measured_and_priced(server, alignment, lost):
         ("hybrid-mtp", 384, 576),
         ("hybrid-eagle", 384, 576),
         ("hybrid-dflash-window", 384, 576),
+        ("hybrid-dflash-wide", 768, 1152),
         in_ci={"lcm-harmless", "hybrid", "hybrid-mtp"},
     ),
 )

@@ -70,7 +70,7 @@ def stream_chunk_sizes(client, prompt, max_tokens, temperature, salt):
 
 
 @contextmanager
-def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600, share_prefix=True):
+def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600, share_prefix=True, text=None):
     """Keeps the server busy for the block, or for `seconds` if that is less, and yields live Totals.
 
     The block starts once the prefix is cached. Requests are short and always finish, so that stopping
@@ -81,7 +81,7 @@ def busy(url, *, clients=2, max_tokens=8, temperature=1.0, seconds=600, share_pr
 
     def send(chance, max_tokens):
         ending = " ".join(chance.sample(WORDS, chance.randint(3, 8)))
-        prompt = prefix + tokenize(client, f"\nWords: {ending}")
+        prompt = prefix + tokenize(client, f"\n{text}" if text else f"\nWords: {ending}")
         salt = None if share_prefix else uuid4().hex
         totals.add(prompt, stream_chunk_sizes(client, prompt, max_tokens, temperature, salt))
 

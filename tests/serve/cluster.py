@@ -9,7 +9,7 @@ from specwatch.serve.discovery import Target
 from specwatch.serve.fleet import LOOK_UP_SECONDS, Fleet
 from specwatch.simulator import Simulator
 from tests.support.direct import DirectClient
-from tests.support.inspecting import ENDPOINT
+from tests.support.inspecting import ENDPOINT, EPOCH
 
 
 class Cluster:
@@ -21,6 +21,7 @@ class Cluster:
             database,
             discovers=True,
             connect=lambda endpoint: DirectClient(self.pods[endpoint.address.url]),
+            wall_clock=lambda: EPOCH + asyncio.get_running_loop().time(),
         )
 
     def add(self, profile, number=1):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -36,6 +37,7 @@ class Fleet:
         *,
         discovers: bool = False,
         connect: Callable[[Endpoint], Client] = HttpClient,
+        wall_clock: Callable[[], float] = time.time,
     ) -> None:
         """If it `discovers`, the settings are of one server, and hold for each pod under its own address."""
         self.database, self.discovers = database, discovers
@@ -43,7 +45,7 @@ class Fleet:
         # Why the config on disk is not the one running, and why the list of pods may be out of date.
         self.reload_problem: str | None = None
         self.discovery_problem: str | None = None
-        self._load_settings, self._connect = load_settings, connect
+        self._load_settings, self._connect, self._wall_clock = load_settings, connect, wall_clock
         self._settings: Sequence[ServerSettings] = ()
         self._baselines: dict[str, Report] = {}
         self._targets: dict[str, Target] = {}
@@ -125,7 +127,14 @@ class Fleet:
                     monitor.reconfigure(server, baseline)
             else:
                 client, history = self._connect(server.endpoint), ServerHistory(self.database, server.name)
-                monitor = Monitor(server, client, history, baseline=baseline, deployment=deployment)
+                monitor = Monitor(
+                    server,
+                    client,
+                    history,
+                    baseline=baseline,
+                    wall_clock=self._wall_clock,
+                    deployment=deployment,
+                )
                 watch = _watch(monitor, client, self._tasks.get(running) if running else None)
                 self._tasks[monitor] = asyncio.create_task(watch)
                 self._tasks[monitor].add_done_callback(partial(self._tasks.pop, monitor))
