@@ -1,6 +1,8 @@
 import pytest
 
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
+from tests.support import logs
+from tests.support.command import check
 from tests.support.inspecting import BOTH_FLAGS, inspect
 
 SETTINGS = {
@@ -116,3 +118,36 @@ def test_without_probes_only_a_very_low_accept_length_counts(profile, state):
 
     assert found["accept-collapse"]["state"] == state
     assert found.cost["requests"] == 0
+
+
+def from_log(*windows, k=3):
+    lines = logs.engine_line(k=k) + [line for each in windows for line in logs.window(100, each)]
+    return check("--log", "-", stdin=logs.as_bytes(lines).decode())["accept-collapse"]
+
+
+SOUND, DEAD, WEAK = (80, 60, 40), (2, 0, 0), (33, 10, 4)
+
+
+@pytest.mark.parametrize(
+    ("windows", "state"),
+    [
+        ([SOUND] * 50 + [DEAD] * 3, "regressed"),
+        ([SOUND] * 50 + [WEAK] * 9, "suspected"),
+        ([SOUND] * 50 + [WEAK] * 3, "ok"),
+        ([SOUND] * 25 + [DEAD] * 5 + [SOUND] * 25, "ok"),
+    ],
+    ids=["just died", "weak for long", "one hard request", "recovered"],
+)
+def test_a_log_is_judged_by_how_it_ends(windows, state):
+    found = from_log(*windows)
+
+    assert found["state"] == state
+    assert state == "ok" or found["evidence"]["causes"][0] == "latched"
+
+
+def test_nothing_accepted_is_a_fault_at_any_k():
+    assert from_log(*[(0, 0)] * 5, k=2)["state"] == "regressed"
+
+
+def test_a_few_drafts_that_are_plainly_low_are_no_pass():
+    assert from_log((19, 5, 1), (19, 5, 1))["state"] == "suspected"

@@ -1,4 +1,7 @@
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -106,3 +109,14 @@ def test_users_own_prompts_are_compared_only_while_they_stay_the_same(tmp_path):
 
     compared = found["accept-regression"]["evidence"]["prompts"]
     assert "support" in compared and "sql" not in compared
+
+
+@pytest.mark.parametrize(("faults", "state"), [((), "ok"), ((AcceptLoss(0.2),), "regressed")])
+def test_a_baseline_that_the_first_release_wrote_still_judges(tmp_path, faults, state):
+    with closing(sqlite3.connect(":memory:")) as history:
+        history.executescript((Path(__file__).parents[1] / "history/format-1.sql").read_text())
+        (tmp_path / "old.json").write_text(history.execute("SELECT report FROM baselines").fetchone()[0])
+
+    found = inspect(Profile(faults=faults), baseline=tmp_path / "old.json", only=ONLY)
+
+    assert found["accept-regression"]["state"] == state

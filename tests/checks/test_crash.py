@@ -50,3 +50,12 @@ def test_with_risky_it_passes_patched():
 
 def test_without_prefix_caching_there_is_nothing_to_warn_about():
     assert inspect(old_server(ChunkedPrefillCrash(), prefix_caching=False)).trouble == {}
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"), [(logs.waiting() * 2, "suspected"), (logs.waiting() + logs.engine_status(9), "ok")]
+)
+def test_a_log_that_ends_in_a_wait_for_a_worker(ending, state):
+    lines = logs.start() + logs.access() + logs.engine_status(9) + ending
+
+    assert check("--log", "-", stdin=logs.as_bytes(lines).decode())["crash"]["state"] == state

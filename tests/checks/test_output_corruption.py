@@ -1,12 +1,14 @@
 import pytest
 
 from specwatch.simulator import BadOutput, Profile, Simulator, Steady
+from specwatch_probes.prompts.fixed import FixedPrompt
 from tests.support.inspecting import inspect
 
 CONDITIONS = {
     "sampled": {"only_sampled": True},
     "warm": {"only_warm": True},
     "batched": {"only_batched": True},
+    "structured": {"only_structured": True},
     "long-context": {"past_context": 8000},
 }
 
@@ -18,7 +20,7 @@ def test_bad_replies_under_one_condition(condition, kind):
 
     assert found.trouble == {"output-corruption": "regressed"}
     assert found["output-corruption"]["evidence"]["conditions"] == [condition]
-    assert kind in found["output-corruption"]["summary"]
+    assert ("malformed" if condition == "structured" else kind) in found["output-corruption"]["summary"]
 
 
 @pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
@@ -49,3 +51,24 @@ def test_a_model_that_loops_on_one_text_whenever_it_is_disturbed_is_sound(seed, 
     assert any(each.prompt_tokens > 8000 for each in looped)
     assert found.trouble == {}
     assert found["output-corruption"]["state"] == "ok"
+
+
+def test_a_tool_call_that_parsed_in_the_baseline_and_no_longer_does(tmp_path):
+    tool = {"type": "function", "function": {"name": "look_up", "parameters": {"required": ["city"]}}}
+    call = FixedPrompt(
+        "weather", messages=({"role": "user", "content": "Rain?"},), fields={"tools": [tool]}, max_tokens=64
+    )
+    options = {"prompts": (call,), "only": ["output-corruption"], "probes_off": frozenset({"structured"})}
+    inspect(Profile(), save=tmp_path / "before.json", **options)
+
+    sound, broken = (
+        inspect(Profile(faults=faults), baseline=tmp_path / "before.json", **options)["output-corruption"]
+        for faults in ((), (BadOutput("empty", only_structured=True),))
+    )
+
+    assert sound["state"] == "ok"
+    assert (broken["state"], broken["kind"], broken["evidence"]["prompt"]) == (
+        "regressed",
+        "tool-call",
+        "weather",
+    )

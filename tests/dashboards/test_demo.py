@@ -18,11 +18,14 @@ from tests.support.programs import SHIPPED, monitoring
 pytestmark = pytest.mark.programs
 
 BOARDS = {path.stem: json.loads(path.read_text()) for path in (SHIPPED / "grafana/dashboards").iterdir()}
+NOT_IN_THE_STORY = {"specwatch_probe_quarantined", "specwatch_discovery_success"}
+# The speed-up needs a baseline without speculation.
 QUERIES = {
     f"{name}: {panel['title']}: {target['refId']}": target["expr"]
     for name, board in BOARDS.items()
     for panel in board["panels"]
     for target in panel.get("targets", [])
+    if "speculation_speedup" not in target["expr"]
 } | {
     f"{name}: {marks['name']}": marks["expr"]
     for name, board in BOARDS.items()
@@ -83,8 +86,12 @@ def recording():
 def test_each_fault_reaches_the_webhook_with_its_figures(recording):
     collapse = recording.alerts["SpecwatchAcceptCollapse", "firing"]["annotations"]["description"]
     blowup = recording.alerts["SpecwatchBlockBlowup", "firing"]["annotations"]["description"]
-    assert re.search(r"on predictable text is 1\.\d\d\. It drafts 12 tokens", collapse)
-    assert "multiples of 13824 tokens. The attention block is 1536." in blowup
+    assert re.match(
+        r"simulated/hybrid-with-dflash, vLLM 0.32.0, on simulated .*, since 20.*: The drafter fails", collapse
+    )
+    assert "multiples of 13824 tokens, though the target's block is 1536." in blowup
+    link = recording.alerts["SpecwatchBlockBlowup", "firing"]["annotations"]["runbook_url"]
+    assert re.fullmatch(r"http://127.0.0.1:\d+/docs/checks/block-blowup.md", link)
 
 
 def test_nothing_else_is_sent(recording):
@@ -101,7 +108,7 @@ def test_every_rule_evaluates(recording):
 def test_every_series_that_a_rule_reads_is_exported(recording):
     rules = (SHIPPED / "prometheus/rules/specwatch.yml").read_text()
     exported = set(recording.stack.api("label/__name__/values"))
-    assert set(re.findall(r"(?<![:\w])specwatch_\w+", rules)) - exported == set()
+    assert set(re.findall(r"(?<![:\w])specwatch_\w+", rules)) - exported == NOT_IN_THE_STORY
 
 
 @pytest.mark.parametrize("expr", QUERIES.values(), ids=QUERIES)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,8 @@ import pytest
 import specwatch as api
 from specwatch.model.profile import LoadPlan
 from specwatch.model.report_file import load_report, save_report
+from specwatch.serve.exporter import Exporter
+from specwatch.serve.fleet import Fleet
 from specwatch.simulator import Profile, Simulator, Steady, WeakDrafter
 from specwatch_probes.errors import BusyError
 from specwatch_probes.prompts.fixed import FixedPrompt
@@ -147,6 +150,9 @@ async def test_serve_tells_what_speculation_gains_users(tmp_path, plain):
         await asyncio.sleep(900)
 
         assert watched.now.measured["speedup"]["ratio"] == pytest.approx(2.8 / 1.4, rel=0.05)
+        fleet = Fleet(list, watched.monitor.recorder.history.database)
+        fleet.monitors = {"vllm": watched.monitor}
+        assert re.search(r'speculation_speedup_ratio{server="vllm"} (1\.9|2\.0)', Exporter(fleet).page(""))
 
 
 def test_from_python():

@@ -9,6 +9,7 @@ from specwatch.simulator.traffic import Steady
 
 
 class Scene(NamedTuple):
+    name: str
     title: str
     profile: Profile
 
@@ -29,12 +30,14 @@ _HEALTHY = Profile(
 )
 
 STORY = (
-    Scene("A healthy server", _HEALTHY),
+    Scene("healthy", "A healthy server", _HEALTHY),
     Scene(
+        "dead-drafter",
         "A patch makes the drafter read its cache at the wrong stride",
         replace(_HEALTHY, faults=(WeakDrafter(1.47),)),
     ),
     Scene(
+        "blow-up",
         "The drafter gets blocks of 3456 tokens beside the target's 1536",
         replace(_HEALTHY, groups=(Group(1536), Group(1536, "mamba"), Group(3456, "window"))),
     ),

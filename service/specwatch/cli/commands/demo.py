@@ -4,6 +4,7 @@ import asyncio
 import logging
 from itertools import cycle
 from pathlib import Path
+from socket import socket
 from tempfile import TemporaryDirectory
 
 import click
@@ -18,12 +19,13 @@ from specwatch.serve.listener import listen, serving, stop_signal, url_of
 from specwatch.serve.monitor import Monitor
 from specwatch.simulator import Simulator
 from specwatch.simulator.app import create_app as create_simulated_vllm
-from specwatch.simulator.story import STORY
+from specwatch.simulator.story import STORY, Scene
 from specwatch_probes.client.address import parse_address
 from specwatch_probes.client.endpoint import Endpoint
 
 # The story restarts vLLM far more often than a real server would.
 BUDGETS = Budgets(scrape_seconds=0.5, fixed_gap_seconds=0.0, start_jitter_seconds=1.0, rounds_per_hour=10_000)
+WARM_REQUESTS = 30
 
 
 @click.command()
@@ -36,32 +38,51 @@ BUDGETS = Budgets(scrape_seconds=0.5, fixed_gap_seconds=0.0, start_jitter_second
     help="How long each scene stays.  [default: 12]",
 )
 @click.option("--once", is_flag=True, help="End after the last scene, and do not start again.")
-def demo(host: str, port: int, hold: float, once: bool) -> None:
-    """Watch a simulated vLLM be healthy, lose its drafter, then blow up its block grid."""
+@click.option(
+    "--scene", type=click.Choice([scene.name for scene in STORY]), help="Stay on this one, and print nothing."
+)
+@click.option(
+    "--vllm-port", type=click.IntRange(0, 65_535), default=0, help="Of the simulated vLLM, on loopback."
+)
+def demo(host: str, port: int, hold: float, once: bool, scene: str | None, vllm_port: int) -> None:
+    """Watch a simulated vLLM be healthy, lose its drafter, then blow up its hit alignment."""
     # A restart cuts the simulator's streams, which its web server would report as errors.
     logging.disable(logging.CRITICAL)
-    with TemporaryDirectory() as folder:
-        asyncio.run(_demo(Database(Path(folder)), host, port, hold, once=once))
+    scenes = [each for each in STORY if scene in (None, each.name)]
+    with (
+        TemporaryDirectory() as folder,
+        listen(host, port) as listener,
+        listen("127.0.0.1", vllm_port) as vllm,
+    ):
+        asyncio.run(_demo(Database(Path(folder)), listener, vllm, scenes, hold, once=once))
 
 
-async def _demo(database: Database, host: str, port: int, hold: float, *, once: bool) -> None:
+async def _demo(
+    database: Database,
+    listener: socket,
+    vllm_listener: socket,
+    scenes: list[Scene],
+    hold: float,
+    *,
+    once: bool,
+) -> None:
     stop = stop_signal()
-    simulator = Simulator(STORY[0].profile, seed=1)
-    with listen(host, port) as listener, listen("127.0.0.1", 0) as vllm_listener:
-        settings = ServerSettings(
-            "simulated", Endpoint(parse_address(url_of(vllm_listener))), budgets=BUDGETS
-        )
-        fleet = Fleet(lambda: [settings], database)
-        click.echo(f"This vLLM is simulated; specwatch is the real one. Status page: {url_of(listener)}")
-        async with serving(create_simulated_vllm(simulator), vllm_listener):
-            fleet.start()
-            async with serving(create_app(fleet, simulated=True), listener):
-                story = asyncio.create_task(_tell(simulator, fleet.monitors[settings.name], hold, once=once))
-                story.add_done_callback(lambda _: stop.set())
-                await stop.wait()
-                await fleet.stop()
-                if not story.cancel():
-                    story.result()
+    simulator = Simulator(scenes[0].profile, seed=1)
+    settings = ServerSettings("simulated", Endpoint(parse_address(url_of(vllm_listener))), budgets=BUDGETS)
+    fleet = Fleet(lambda: [settings], database)
+    click.echo(f"This vLLM is simulated; specwatch is the real one. Status page: {url_of(listener)}")
+    async with serving(create_simulated_vllm(simulator), vllm_listener):
+        fleet.start()
+        async with serving(create_app(fleet, simulated=True), listener):
+            monitor = fleet.monitors[settings.name]
+            story = asyncio.create_task(
+                _tell(simulator, monitor, hold, once=once) if scenes[1:] else stop.wait()
+            )
+            story.add_done_callback(lambda _: stop.set())
+            await stop.wait()
+            await fleet.stop()
+            if not story.cancel():
+                story.result()
 
 
 async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bool) -> None:
@@ -78,7 +99,9 @@ async def _tell(simulator: Simulator, monitor: Monitor, hold: float, *, once: bo
                 continue
             if monitor.report.state == "regressed":
                 found_after = found_after or clock() - began
-            if all(each.state != "unknown" for each in monitor.report.checks):
+            # The first requests after a start find the cache empty, and are no measure of the hit rate.
+            is_warm = inspection.evidence.users.pooled.requests >= WARM_REQUESTS
+            if is_warm and all(each.state != "unknown" for each in monitor.report.checks):
                 break
         click.echo(render_report(monitor.report))
         if found_after:
