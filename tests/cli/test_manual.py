@@ -15,7 +15,7 @@ from specwatch.cli import COMMANDS
 from specwatch.simulator import Simulator
 from tests.audit.backfill import backfill, prometheus
 from tests.audit.history import DAY, History
-from tests.layout.shapes import MODELS
+from tests.lab.models import MODELS
 from tests.support.command import running, specwatch
 from tests.support.inspecting import FAST
 from tests.support.processes import free_port, wait_until

@@ -53,7 +53,7 @@ def test_text_gives_version_working_and_cures(tmp_path):
     result = run_plan(write_config(tmp_path, HYBRID), *flags)
     assert result.exit_code == 1
     text = " ".join(result.stdout.split())
-    for part in ("vLLM 0.36", "blow-up", "lcm(384, 1152) = 1152", "PR 52804", "--prefix-match-unit 128 ->"):
+    for part in ("vLLM 0.36", "blow-up", "lcm(384, 1152) = 1152", "PR 52804", "--prefix-match-unit 128 (a"):
         assert part in text
 
 

@@ -18,6 +18,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace as Stub
+from unittest.mock import patch
 
 import torch
 import vllm.platforms
@@ -27,6 +28,7 @@ from vllm.platforms.cpu import CpuPlatform
 vllm.platforms._current_platform = CpuPlatform()
 
 import vllm.config.vllm
+import vllm.triton_utils
 
 VERSION = vllm.__version_tuple__[:2]
 # Layers came to name their cache manager, and the planning moved to a module of its own.
@@ -155,11 +157,16 @@ def engine_config(case):
         model_config=target,
         scheduler_config=Stub(
             enable_chunked_prefill=True,
+            max_num_batched_tokens=options["max_num_batched_tokens"],
+            long_prefill_token_threshold=0,
+            disable_chunked_mm_input=False,
             disable_hybrid_kv_cache_manager=options["disable_hybrid_kv_cache_manager"],
         ),
         parallel_config=Stub(
             decode_context_parallel_size=options["decode_context_parallel_size"],
             prefill_context_parallel_size=1,
+            dcp_kv_cache_interleave_size=1,
+            cp_kv_cache_interleave_size=1,
         ),
         attention_config=Stub(hisparse_config=None),
         speculative_config=drafter and speculation,
@@ -174,7 +181,9 @@ def attention_layer(model, layer_type, kernel, config):
     if model.use_mla:
         block = config.cache_config.block_size
         spec = specs.MLAAttentionSpec(block_size=block, num_kv_heads=heads, head_size=size, dtype=dtype)
-        return managers.FullAttentionManager.layer_config(spec) if HAS_MANAGERS else spec
+        return (
+            managers.FullAttentionManager.layer_config(spec) if HAS_MANAGERS else with_padding_allowed(spec)
+        )
     layer = Stub(
         attn_type=AttentionType.DECODER,
         attn_backend=kernel,
@@ -189,7 +198,11 @@ def attention_layer(model, layer_type, kernel, config):
     )
     if HAS_MANAGERS:
         return replace(Attention.get_kv_cache_config(layer, config), is_draft=layer.is_draft_layer)
-    spec = Attention.get_kv_cache_spec(layer, config)
+    return with_padding_allowed(Attention.get_kv_cache_spec(layer, config))
+
+
+def with_padding_allowed(spec):
+    """As the worker of an older release marks the layers of every backend that is tried here."""
     return spec if HAS_LAYOUTS else replace(spec, indexes_kv_by_block_stride=True)
 
 
@@ -248,6 +261,8 @@ def lay_out(case):
     cache.block_size = min(blocks)
     plan = Stub(kv_cache_groups=groups)
     scheduler_block, hash_unit = kv_cache_utils.resolve_kv_cache_block_sizes(plan, config)
+    if VERSION < (0, 27):
+        vllm.config.VllmConfig.validate_block_size(config)
     pages = set()
     for name, spec in layer_specs(groups):
         pages.add(spec.page_size_bytes)
@@ -255,6 +270,8 @@ def lay_out(case):
             kernel_block = select_common_block_size(spec.block_size, [kernels[name]])
             if HAS_LAYOUTS:
                 specs.compute_layout_strides(spec, 2, 1, LAYOUT, kernel_block)
+            elif spec.page_size_padded:
+                view_two_pages(spec, kernel_block)
     result = {
         "attention_block": attention_block,
         "group_blocks": blocks,
@@ -269,6 +286,15 @@ def lay_out(case):
         result["hit_alignment"] = getattr(coordinator, "_cache_hit_alignment_tokens", scheduler_block)
         result["hits"] = [send_all(scheduler, hash_unit, prompts) for prompts in case["traffic"]]
     return result
+
+
+def view_two_pages(spec, kernel_block):
+    from vllm.v1.worker.gpu.attn_utils import _reshape_attention_kv_cache
+
+    blocks = 2 * spec.block_size // kernel_block
+    shape = (blocks, spec.real_page_size_bytes // spec.dtype.itemsize * kernel_block // spec.block_size)
+    memory = torch.empty(2 * spec.page_size_bytes, dtype=torch.int8)
+    _reshape_attention_kv_cache(memory, spec, shape, (0, 1), blocks, None)
 
 
 def layer_specs(groups):
@@ -320,21 +346,25 @@ def send_all(scheduler, hash_unit, prompts):
             assert step.num_scheduled_tokens
             hits += [new.num_computed_tokens for new in step.scheduled_new_reqs]
             sampled = [[0] if request.num_computed_tokens >= length else []]
-            scheduler.update_from_output(step, ModelRunnerOutput([name], {name: 0}, sampled))
+            output = call(ModelRunnerOutput, [name], req_id_to_index={name: 0}, sampled_token_ids=sampled)
+            scheduler.update_from_output(step, output)
     return hits
 
 
 def outcome(case):
     try:
         return lay_out(case)
-    except (AssertionError, NotImplementedError, ValueError) as error:
-        return {"refused_in": traceback.extract_tb(error.__traceback__)[-1].name}
+    except (AssertionError, RuntimeError, ValueError) as error:
+        function = traceback.extract_tb(error.__traceback__)[-1].name
+        return {"refused_in": f"{function} asserts" if isinstance(error, AssertionError) else function}
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     registry._run_in_subprocess = lambda function: function()
-    CONFIGS = [whole_config(None), whole_config("eagle")]
+    # Newer releases want Triton on a CPU, for kernels that are never run here.
+    with patch.object(vllm.triton_utils, "HAS_TRITON", VERSION > (0, 32)):
+        CONFIGS = [whole_config(None), whole_config("eagle")]
     kv_cache_utils.init_none_hash(sha256)
     # Only real backends look at the current config, and this would want a whole one.
     vllm.config.vllm.set_current_vllm_config = vllm.config.set_current_vllm_config = nullcontext

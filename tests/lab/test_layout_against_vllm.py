@@ -26,12 +26,18 @@ MOST_GROUPS = 12
 # The function of vLLM that raises, and our name for that refusal.
 REFUSALS = {
     "unify_kv_cache_spec_page_size": "page-indivisible",
+    "unify_kv_cache_spec_page_size asserts": "page-unify",
+    "validate_block_size asserts": "batch-budget",
+    "__init__ asserts": "hash-block",
+    "get_kv_cache_spec asserts": "draft-unsupported",
+    "unify_hybrid_kv_cache_specs": "hybrid-manager",
+    "_reshape_attention_kv_cache": "padded-split",
     "resolve_kv_cache_block_sizes": "prefix-match-unit",
     "_promote_local_kv_cache_specs": "hybrid-manager",
     "merge_window_sizes": "hybrid-manager",
     "select_common_block_size": "kernel-block",
-    "compute_layout_strides": "padded-split",
-    "ensure_divisibility": "bad input",
+    "compute_layout_strides asserts": "padded-split",
+    "ensure_divisibility asserts": "bad input",
     "kda_state_dtype": "bad input",
 }
 
@@ -95,6 +101,9 @@ def random_case(rng, version):
     # An all-window target passes its window on to the drafter while models load, which the driver skips.
     has_drafter = rng.random() < 0.85 and set(target["layer_types"]) != {WINDOW}
     drafter = random_model(rng, pick(["llama"] * 4 + ["deepseek_v3"])) if has_drafter else None
+    # 0.25 takes MLA layers of two widths for one, and allocates the wrong page.
+    if drafter and version < (0, 26) and "kv_lora_rank" in target.keys() & drafter.keys():
+        drafter["kv_lora_rank"] = target["kv_lora_rank"]
     options = {
         "tensor_parallel_size": pick([1, 2, 4]),
         "attention_backend": random_backend(rng, target),
@@ -107,9 +116,10 @@ def random_case(rng, version):
         "max_num_batched_tokens": pick([2048, 8192, 16384]),
         "gdn_prefill_backend": pick([None, "triton"]),
     }
-    # vLLM holds the shards to the KV heads in a step that the driver skips.
+    # vLLM holds the shards to the KV heads, and refuses them beside a window, in steps that the driver skips.
+    can_shard = "kv_lora_rank" in target and not (drafter and WINDOW in drafter["layer_types"])
     options["decode_context_parallel_size"] = (
-        pick([1, 1, options["tensor_parallel_size"]]) if "kv_lora_rank" in target else 1
+        pick([1, 1, options["tensor_parallel_size"]]) if can_shard else 1
     )
     if version >= versions.FINE_GRAINED_HITS:
         options["prefix_match_unit"] = pick([None] * 6 + [16, 64, 128])
@@ -181,7 +191,8 @@ def compare(python, source, version, folder, seed, with_traffic):
     command = [python, "-P", Path(__file__).with_name("layout_driver.py"), cases_file, results_file]
     subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(source or "")})
     results = json.loads(results_file.read_text())
-    theirs = [REFUSALS.get(result.get("refused_in"), result) for result in results]
+    older = {"resolve_kv_cache_block_sizes": "context-parallel"} if version < versions.SHARDED_GROUPS else {}
+    theirs = [(REFUSALS | older).get(result.get("refused_in"), result) for result in results]
     return list(zip(ours, theirs, cases, strict=True))
 
 

@@ -44,7 +44,7 @@ def test_figures_stand_beside_the_baseline_which_is_called_self_made(broken):
     assert f"Probe accept length {now:.2f} self-made baseline {before:.2f}" in words(page)
     assert "Hit alignment, tokens 16 reported block 16 Tokens lost per request 24" in words(page)
     assert page.count('class="plot"') == 7
-    assert page.count('<line class="restart"') == 5
+    assert page.count('<line class="restart"') == 6
 
 
 def test_every_other_check_has_its_state_and_reason(healthy):

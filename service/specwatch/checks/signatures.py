@@ -196,7 +196,8 @@ _KNOWN = (
         exception=r"Unsupported speculative method|does not support EAGLE3 interface|Eagle3 is only supported"
         r"|(?i:speculative decoding.{0,80}(?:not support|only support|not compatible|requires)"
         r"|(?:not support|not compatible|only supported|incompatible).{0,80}speculative decoding)"
-        r"|object has no attribute 'drafter'|draft_tensor_parallel_size",
+        r"|object has no attribute 'drafter'|draft_tensor_parallel_size"
+        r"|MLA is not supported for slidingwindow",
     ),
     Signature(
         id="draft-weights",

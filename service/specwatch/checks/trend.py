@@ -16,6 +16,7 @@ from specwatch.model.result import State
 ROUNDS_TO_SUSPECT, ROUNDS_TO_CONFIRM = 3, 6
 # Log odds of a loss, at which a first visit has ruled it out and a later one looks closer.
 RULED_OUT, LEANING = -4.0, 0.5
+BEYOND_NOISE = 0.4
 
 
 class Trend(NamedTuple):
@@ -83,6 +84,8 @@ def _finding(stretch: Sequence[Point], restart: float | None, noise: Noise, leas
         long_enough = with_restart or lasted > (6 * HOUR if noise.slow.clear else HOUR / 2)
         enough = long_enough and len(ending) >= ROUNDS_TO_CONFIRM
         sure = enough and noise.change(ending, slow).verdict(least) == "worse"
+        # Waiting to learn the noise is not worth a loss of this size.
+        sure = sure or (lasted > HOUR / 2 and change.fraction_lost >= BEYOND_NOISE)
         found.append(Trend("regressed" if sure else "suspected", change, len(ending), False, with_restart))
     return max(found, key=_sureness, default=None)
 

@@ -108,6 +108,9 @@ def first_page(launch: Launch, cache: Cache, block: int, hybrid_page: int | None
             f"a block of {block} tokens with {cache.token_bytes} bytes each; the limits are "
             f"{LARGEST_BLOCK} tokens and {LARGEST_PAGE >> 30} GiB, so check the head counts and sizes"
         )
+    beside_mla = any(layer.mla for layer in launch.target.attention)
+    if cache.kind is Kind.WINDOW and beside_mla and launch.version < versions.WINDOW_BESIDE_MLA:
+        raise Crash("draft-unsupported", f"vLLM refuses the {cache.name} beside a target with MLA.")
     if cache.kind is not Kind.WINDOW or launch.version < versions.WINDOW_TAKES_SMALLEST_BLOCK:
         return cache.with_block(block)
     assert cache.backend

@@ -4,7 +4,7 @@ from math import gcd, lcm
 
 from specwatch.layout import reuse, versions
 from specwatch.layout.launch import Launch, UnsupportedError
-from specwatch.layout.result import Cache, Crash, Kind, Layout
+from specwatch.layout.result import GROUPED_QUERY, Cache, Crash, Kind, Layout
 from specwatch.layout.reuse import BLOCK_DRAFTERS, EAGLE_METHODS, Group, Rules
 
 CPU_BLOCK = 128
@@ -49,7 +49,8 @@ def _span(launch: Launch, cache: Cache) -> int:
 def _group(launch: Launch, cache: Cache) -> Group:
     # In mode `all` every block has its state, and chunked attention keeps every block too.
     has_states = cache.kind is Kind.MAMBA and launch.mamba_mode == "align"
-    return Group(_span(launch, cache), None if cache.kind is Kind.CHUNKED else cache.window, has_states)
+    window = None if cache.kind is Kind.CHUNKED else cache.window
+    return Group(_span(launch, cache), window, has_states, cache.shape if window else ())
 
 
 def _check_sharding(launch: Launch, caches: list[Cache], is_one_group: bool) -> None:
@@ -58,6 +59,9 @@ def _check_sharding(launch: Launch, caches: list[Cache], is_one_group: bool) -> 
         return
     if not launch.on_gpu:
         raise UnsupportedError(f"context parallelism on {launch.platform}")
+    is_replicated = launch.method in BLOCK_DRAFTERS and launch.version >= versions.REPLICATED_DRAFTERS
+    if is_replicated and any(cache.owner == "drafter" and cache.kind in GROUPED_QUERY for cache in caches):
+        raise UnsupportedError(f"context parallelism beside a {launch.method} drafter without MLA")
     # Only ranks that would hold the same head can share its tokens.
     copies = min((max(ranks // layer.kv_heads, 1) for layer in launch.target.attention), default=ranks)
     if ranks % shards or shards > copies:
@@ -80,6 +84,18 @@ def _check_unit_divides(launch: Launch, groups: tuple[Group, ...], is_one_group:
             raise Crash("prefix-match-unit", f"With one cache group the unit must be its block, {blocks[0]}.")
     elif (launch.mamba_mode == "align" or not launch.target.recurrent) and gcd(*blocks) % unit:
         raise Crash("prefix-match-unit", f"The unit {unit} does not divide every group's block.")
+
+
+def check_hashes(launch: Launch, caches: list[Cache]) -> None:
+    """The scheduler finds this fault, once the workers are up."""
+    smallest = min(cache.block for cache in caches)
+    state = max((cache.block for cache in caches if cache.kind is Kind.MAMBA), default=smallest)
+    if launch.caching and state != smallest and launch.version < versions.HASHES_FINER_THAN_STATES:
+        raise Crash(
+            "hash-block",
+            f"The mamba block of {state} is not the smallest, so vLLM hashes by the scheduler's block, and "
+            f"the block of {smallest} fails with 'block_size must be divisible by hash_block_size'.",
+        )
 
 
 def _alignment(launch: Launch, groups: tuple[Group, ...], layout: Layout) -> int:

@@ -66,6 +66,8 @@ def _windows_as_full(caches: list[Cache]) -> list[Cache]:
 
 def _without_hybrid_manager(launch: Launch, caches: list[Cache]) -> list[Cache]:
     as_full = _windows_as_full(caches)
+    if launch.version < versions.WINDOW_FALLS_BACK_TO_FULL and len({cache.block for cache in caches}) > 1:
+        raise Crash("hybrid-manager", "Layers with different blocks need the hybrid manager.")
     windows = {cache.window for cache in caches if cache.window}
     # Beside MLA layers, vLLM never gets as far as comparing the windows.
     windows_clash = len(windows) > 1 and not any(cache.kind is Kind.MLA for cache in caches)

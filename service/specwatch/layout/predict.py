@@ -1,7 +1,7 @@
-"""Follows a vLLM start from layer shapes to the grid of cache hits."""
+"""Follows a vLLM start from layer shapes to the places where the cache can hit."""
 
 from specwatch.layout import ascend, blocks, deepseek, pages, versions
-from specwatch.layout.hits import resolve_hits
+from specwatch.layout.hits import check_hashes, resolve_hits
 from specwatch.layout.indexers import indexer_caches
 from specwatch.layout.launch import Launch, UnsupportedError
 from specwatch.layout.models import Recurrent
@@ -28,6 +28,7 @@ def predict(launch: Launch, patch: Patch | None = None) -> Layout:
             pages.form_groups(launch, layout, patch)
         resolve_hits(launch, layout)
         pages.check_kernels(launch, layout.caches, patch)
+        check_hashes(launch, layout.caches)
     except Crash as crash:
         layout.crash = crash
         layout.rules = None

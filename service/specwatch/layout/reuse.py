@@ -23,6 +23,8 @@ class Group:
     block: int
     window: int | None = None
     has_states: bool = False
+    # Windows of another shape are looked up apart, and each drops a block of its own.
+    shape: tuple[int, ...] = ()
 
     @property
     def keeps_all(self) -> bool:
@@ -159,8 +161,11 @@ class _Cache:
             end = min(end, _down(limit, group.block))
             end = max([end, *(point for point in points if point < end + group.block)])
             hit = _down(end - margin, step)
-            if start == 0 or hit - self._reach(group) >= start:
+            if hit - self._reach(group) >= start:
                 return hit
+            if start == 0:
+                # With less than a window in hand, vLLM aligns once more before it drops a block.
+                return _down(hit - margin, step) if group.block != step else hit
         return 0
 
     def _keep_blocks(self, group: Group, common: int, hit: int, length: int, junction: int) -> None:
@@ -239,6 +244,7 @@ class _Cache:
         wanted = self._last_state(length, rules.alignment)
         if rules.version < versions.STATE_AT_JUNCTION:
             junction = 0
+        only_last = versions.ONLY_LAST_CHUNK_SAVES <= rules.version < versions.EVERY_CHUNK_SAVES
         ends, saved = [], 0
         while start < length:
             end = min(start + rules.batch_tokens, length)
@@ -252,7 +258,8 @@ class _Cache:
                 base = 0 if rules.version >= versions.NO_BLOCK_DROP else start
                 stops.append(junction if rules.exact_junction else base + _down(junction - base, block))
             end = min((stop for stop in stops if start < stop < end), default=end)
-            saved = wanted if self._saves(start, wanted, end) else saved
+            if self._saves(start, wanted, end) and (end == length or not only_last):
+                saved = wanted
             ends.append(start := end)
         return ends, saved
 
