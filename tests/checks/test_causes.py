@@ -24,7 +24,7 @@ EAGLE = Server(
     attention_backend="FLASH_ATTN",
     graph_mode="FULL",
 )
-DENSE = {"has_mamba": False, "smallest_block": 16, "attention_block": 16, "alone": True, "max_length": 8192}
+DENSE = {"has_mamba": False, "smallest_block": 16, "larger_block": 16, "alone": True, "max_length": 8192}
 
 
 def finding(symptom, now=None, **facts):
@@ -38,7 +38,7 @@ FIRST = {
     "checkpoint": finding("collapse", {"drafter": "other/head"}, before=EAGLE),
     "quantization": finding("collapse", {"drafter": "acme/head-AWQ"}, before=EAGLE),
     "latched": finding("collapse", began_while_running=True),
-    "page-stride": finding("collapse", {"method": "dflash"}, has_mamba=True, attention_block=2240),
+    "page-stride": finding("collapse", {"method": "dflash"}, has_mamba=True, larger_block=2240),
     "length-limit": finding("conditional", **LONG, first_rate=0.0),
     "untrained-length": finding("conditional", **LONG, first_rate=0.3),
     "depth": finding("collapse", {"k": 8}, before=EAGLE, fails_from=4),

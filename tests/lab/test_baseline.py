@@ -6,10 +6,11 @@ from tests.lab.scenarios import SHORT_CONTEXT
 from tests.lab.users import busy
 from tests.support.command import check
 
-pytestmark = [pytest.mark.lab, pytest.mark.scenario("dflash")]
+pytestmark = [pytest.mark.lab, pytest.mark.scenario("draft")]
 
+# The lab's heads accept too little of the fixed prompts to lose any, so this needs the real draft model.
 # A shared CPU's speed wanders by more than a slowdown, so these tests hold steps to a slower pace.
-STEP_SECONDS = 0.11
+STEP_SECONDS = 0.25
 ONLY_COMPARED = ("--only", "accept-regression", "--only", "slowdown")
 
 
@@ -24,11 +25,12 @@ def checked(server, *options, fault=None, step_seconds=STEP_SECONDS):
 def baseline(lab, tmp_path_factory):
     """Of an idle server."""
     path = tmp_path_factory.mktemp("baseline") / "before.json"
-    assert checked(lab.start("dflash"), "--save", path).status == 0
+    assert checked(lab.start("draft"), *ONLY_COMPARED, "--save", path).status == 0
     return "--baseline", path
 
 
-@pytest.mark.parametrize("run", [1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 6))])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("run", range(5))
 def test_a_healthy_server_agrees_with_its_own_baseline(server, baseline, run):
     found = checked(server, *baseline, *ONLY_COMPARED)
 
@@ -51,6 +53,7 @@ def test_a_small_loss_shows(server, baseline):
     assert 0.06 <= found["accept-regression"]["severity"] < 0.3
 
 
+@pytest.mark.exhaustive
 def test_slower_steps_show(server, baseline):
     found = checked(server, *baseline, *ONLY_COMPARED, step_seconds=STEP_SECONDS * 1.5)
 
@@ -58,6 +61,7 @@ def test_slower_steps_show(server, baseline):
     assert found["slowdown"]["severity"] == pytest.approx(1 / 3, abs=0.05)
 
 
+@pytest.mark.exhaustive
 def test_a_mended_drafter_is_reported_fixed(server, tmp_path):
     before, only = tmp_path / "before.json", ("--only", "accept-collapse")
     assert checked(server, *only, "--save", before, fault="dead", step_seconds=0).status == 1

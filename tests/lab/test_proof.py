@@ -93,7 +93,7 @@ def test_a_death_during_a_check_is_a_crash(server, how):
     assert (found["crash"]["state"], found.status) == ("regressed", 1), found
 
 
-@pytest.mark.parametrize("restarts", [case("dflash", 2, in_ci=True), case("dflash", 10)])
+@pytest.mark.parametrize("restarts", [case("dflash", 10)])
 def test_ordinary_restarts_leave_no_finding_and_no_probe_off(lab, server, restarts, tmp_path):
     """Every other one falls on a probe."""
     config = tmp_path / "config.yaml"

@@ -43,3 +43,11 @@ def test_remedy_suits_what_is_known():
     assert "--prefix-match-unit" not in remedy((0, 32), 2048)
     assert "Upgrade to vLLM 0.26 or later and pass --prefix-match-unit 128" in remedy((0, 23), None)
     assert "52804" in remedy((0, 36), 2048)
+
+
+def test_a_flag_that_makes_a_shared_prefix_worse_is_not_the_first_remedy():
+    rules = Rules((Group(1536), Group(1536, has_states=True), Group(3456)), 13824, (0, 32))
+
+    remedy = explain_blowup(rules, 1536, 53_000).remedy
+
+    assert remedy.index("52804") < remedy.index("--prefix-match-unit") < remedy.index("shared prefix worse")

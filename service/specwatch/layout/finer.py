@@ -50,6 +50,12 @@ def describe_cures(rules: Rules, length: int) -> list[str]:
     return sentences
 
 
+def is_a_trade(rules: Rules, length: int) -> bool:
+    """Whether even the best cure makes some way of reuse worse."""
+    now = price(rules, length)
+    return any(gains(price(cure.rules, length), now) for cure in find_cures(rules, length)[:1])
+
+
 def match_units(rules: Rules) -> list[int]:
     """The values of --prefix-match-unit that vLLM would act on, and that are finer than now."""
     blocks = [group.block for group in rules.groups]

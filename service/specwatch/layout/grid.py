@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import gcd, lcm
 
-from specwatch.layout.finer import commensurate_block, describe_cures, match_units
+from specwatch.layout.finer import commensurate_block, describe_cures, is_a_trade, match_units
 from specwatch.layout.reuse import Rules
 from specwatch.layout.versions import FINE_GRAINED_HITS, WINDOW_TAKES_LARGEST_BLOCK, Version, show
 
@@ -56,15 +56,16 @@ def explain_blowup(
         )
     if units and not blocks_known:
         remedies.append("The unit has no effect if the drafter has a sliding window; the log would tell.")
-    if blocks and (block := commensurate_block(attention_block, blocks)):
-        remedies = [
-            f"Pass --block-size {block}, which the other groups' block divides, so that hits land on it."
-        ]
-    remedies += [
+    at_the_root = [
         _window_remedy(rules.alignment, attention_block, blocks, rules.version),
         "A drafter with the target's KV bytes per token fits on any version; "
         "`specwatch plan` tests a pair before you load it.",
     ]
+    if blocks and (block := commensurate_block(attention_block, blocks)):
+        flag = f"Pass --block-size {block}, which the other groups' block divides, so that hits land on it."
+        remedies = [flag, *at_the_root]
+    else:
+        remedies = at_the_root + remedies if is_a_trade(rules, length) else remedies + at_the_root
     return Explanation(_cause(rules.alignment, attention_block, blocks, window_in_way), " ".join(remedies))
 
 

@@ -31,6 +31,7 @@ class Case:
     has_mamba: bool | None = None
     # The smallest block of any KV cache group, and the target's attention block.
     smallest_block: int | None = None
-    attention_block: int | None = None
+    # The target's block, or a multiple of all blocks.
+    larger_block: int | None = None
     max_length: int | None = None
     drafter_max_length: int | None = None

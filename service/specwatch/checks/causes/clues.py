@@ -116,12 +116,9 @@ def has_own_cache(case: Case) -> bool:
 
 
 def small_block(case: Case) -> str | None:
-    small, target = case.smallest_block, case.attention_block
-    return (
-        f"a cache group has a block of {small} beside the target's {target}"
-        if small and target and small < target
-        else None
-    )
+    small, large = case.smallest_block, case.larger_block
+    is_smaller = small and large and small < large
+    return f"one cache group has a block of {small}, and another a larger one" if is_smaller else None
 
 
 def hybrid(case: Case) -> str | None:

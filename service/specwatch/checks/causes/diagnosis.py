@@ -35,6 +35,7 @@ def _case(evidence: Evidence, symptom: Symptom) -> Case:
     if baseline and (is_relative or any(each.id == check and each.state == "ok" for each in baseline.checks)):
         before = before or baseline.server
         while_running |= bool(scrape and scrape.started and scrape.started == baseline.server.started)
+    grid = evidence.grid
     return Case(
         symptom,
         evidence.server,
@@ -43,7 +44,9 @@ def _case(evidence: Evidence, symptom: Symptom) -> Case:
         while_running,
         has_mamba=evidence.has_mamba,
         smallest_block=min(log.group_block_sizes or (), default=evidence.cache.block_size),
-        attention_block=evidence.attention_block,
+        larger_block=evidence.attention_block
+        or log.scheduler_block_size
+        or (grid.alignment if grid else None),
         max_length=(evidence.model and evidence.model.max_length) or log.max_length,
         drafter_max_length=log.drafter_max_length,
     )
