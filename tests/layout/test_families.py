@@ -68,7 +68,7 @@ def test_its_layers_blocks_and_pages(tmp_path, config, flags, caches, alignment)
     [
         (PLAIN, "-tp 8 -dcp 2", None, "context-parallel"),
         (MLA, "-tp 4 -dcp 2 --spec-method eagle --spec-tokens 3", WINDOW_DRAFTER, "context-parallel"),
-        (MLA, "--vllm-version 0.31 --spec-tokens 3", WINDOW_DRAFTER, "draft-unsupported"),
+        (MLA, "--vllm-version 0.25 --spec-tokens 3", WINDOW_DRAFTER, "draft-unsupported"),
     ],
 )
 def test_what_vllm_refuses(tmp_path, target, flags, drafter, crash):

@@ -28,7 +28,9 @@ def predict(launch: Launch, patch: Patch | None = None) -> Layout:
             pages.form_groups(launch, layout, patch)
         resolve_hits(launch, layout)
         pages.check_kernels(launch, layout.caches, patch)
-        check_hashes(launch, layout.caches)
+        # Forks that patch the pages have coordinators of their own.
+        if not (patch or launch.platform == "ascend"):
+            check_hashes(launch, layout.caches)
     except Crash as crash:
         layout.crash = crash
         layout.rules = None
