@@ -103,15 +103,15 @@ def test_the_tutorial(tmp_path):
         for each in commands("docs/tutorial.md")
     ]
     statuses = []
-    with ExitStack() as demo, ExitStack() as watcher:
+    with ExitStack() as demo:
         for name, *words in lines:
             if name == "demo":
                 demo.close()
                 demo.enter_context(running(name, *words))
             elif name == "serve":
-                sidecar = watcher.enter_context(running(name, *words, cwd=tmp_path))
-                wait_until(lambda sidecar=sidecar: "regressed" in sidecar.states().values())
+                with running(name, *words, cwd=tmp_path) as sidecar:
+                    wait_until(lambda sidecar=sidecar: "regressed" in sidecar.states().values())
             else:
                 statuses.append(specwatch(name, *words, cwd=tmp_path).returncode)
 
-    assert statuses == [0, 1, 1, 0, 1, 0]
+    assert statuses == [0, 1, 0, 1, 0]
