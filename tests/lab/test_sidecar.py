@@ -45,7 +45,7 @@ def test_a_fault_reaches_a_webhook_and_resolves_when_the_server_is_healthy_again
 @pytest.mark.parametrize(
     ("checks", "trouble"),
     [
-        case("dflash-misread", (), {"accept-collapse": "regressed"}, in_ci=True),
+        case("dflash-misread", (), {"accept-collapse": "regressed"}),
         case("hybrid-lcm", CACHE_CHECKS, {"block-blowup": "regressed"}, in_ci=True),
         case("lcm-13824", CACHE_CHECKS, {"block-blowup": "regressed"}),
         *(case(name, (), {}) for name in ("eagle3", "ngram", "plain")),

@@ -41,7 +41,7 @@ def checked(server, *options):
         ("draft-misstrided", "regressed"),
         ("ngram", "ok"),
         ("plain", "skipped"),
-        in_ci={"dflash", "dflash-misread", "eagle3", "eagle3-misread", "ngram"},
+        in_ci={"dflash", "dflash-misread", "eagle3", "eagle3-misread"},
     ),
 )
 def test_a_dead_drafter_is_told_from_a_live_one(server, collapse):
