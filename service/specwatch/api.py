@@ -30,7 +30,7 @@ def check(
     baseline: Report | File | None = None,
     only: Iterable[str] = (),
     skip: Iterable[str] = (),
-    concurrency: Iterable[int] = (),
+    concurrency: int | Iterable[int] = (),
     output_tokens: int = _USUAL.output_tokens,
     load_seconds: float = _USUAL.seconds,
     require: Iterable[str] = (),
@@ -56,7 +56,7 @@ def check(
         no_probes=not probes,
         risky=risky,
     )
-    loads = tuple(sorted(set(concurrency)))
+    loads = (concurrency,) if isinstance(concurrency, int) else tuple(sorted(set(concurrency)))
     question = ask(
         options,
         only=_texts(only),

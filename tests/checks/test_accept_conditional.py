@@ -1,7 +1,7 @@
 import pytest
 
 from specwatch.model.settings import Budgets
-from specwatch.simulator import AcceptLoss, Profile, Simulator, Steady, WeakDrafter
+from specwatch.simulator import AcceptLoss, BadOutput, Profile, Simulator, Steady, WeakDrafter
 from tests.support.inspecting import SOUND_GROUPS, inspect
 
 FAULTS = {
@@ -75,3 +75,9 @@ def test_a_cache_with_room_for_one_long_prompt_is_judged_by_that_one():
         assert sum(len(sent.request.prompt) > 1000 for sent in simulator.requests) == 1
     # One run of a weaker drafter can be so unlucky that it proves nothing.
     assert states.count("unknown") <= 1
+
+
+def test_a_condition_whose_replies_are_all_corrupt_is_not_said_to_pass():
+    found = inspect(Profile(faults=(BadOutput("loop", only_sampled=True),)), only=["accept-conditional"])
+
+    assert "sampled" in found["accept-conditional"]["evidence"]["not_tested"]

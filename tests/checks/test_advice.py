@@ -50,3 +50,13 @@ def test_short_prompts_get_the_shortest_prefix_and_the_flag_that_lowers_it():
 )
 def test_no_advice(profile):
     assert advice(**profile)[0] == {}
+
+
+@pytest.mark.parametrize("probes", [True, False])
+def test_the_server_is_cleared_only_once_its_alignment_is_measured(probes):
+    profile = Profile(traffic=Steady(prefix_tokens=0, fresh_tokens=3000), **HYBRID)
+
+    [given] = inspect(profile, only=ONLY, after=300, probes=probes).report["advice"]
+
+    assert ("The server is not the limit" in given["summary"]) == probes
+    assert ("alignment was not measured" in given["summary"]) != probes

@@ -59,3 +59,19 @@ def test_a_log_that_ends_in_a_wait_for_a_worker(ending, state):
     lines = logs.start() + logs.access() + logs.engine_status(9) + ending
 
     assert check("--log", "-", stdin=logs.as_bytes(lines).decode())["crash"]["state"] == state
+
+
+@pytest.mark.parametrize(
+    ("last_line", "state"),
+    [
+        ("Segmentation fault (core dumped)", "regressed"),
+        ("Killed", "regressed"),
+        ("/start.sh: line 3:     7 Killed                  vllm serve model", "regressed"),
+        ("Killed the old job, and nothing else", "ok"),
+    ],
+)
+def test_the_shells_word_of_a_death_is_no_part_of_the_line_before(last_line, state):
+    served = '(APIServer pid=10) INFO:     127.0.0.1:47524 - "GET /v1/models HTTP/1.1" 200 OK'
+    lines = [*logs.start(groups=(1536,), lcm=1536), served, last_line]
+
+    assert check("--log", "-", stdin=logs.as_bytes(lines).decode())["crash"]["state"] == state

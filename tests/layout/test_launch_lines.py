@@ -177,3 +177,25 @@ def test_any_text_is_read_or_refused(text):
     except InputError:
         return
     assert all(isinstance(word, str) for word in command.arguments)
+
+
+def test_a_flag_may_be_shortened_and_the_model_may_follow_a_token(expected):
+    flags = shlex.split(
+        FLAGS.replace("--kv-cache-dtype", "--kv-cache-d").replace("--kv_cache_dtype", "--kv_cache_d")
+    )
+    assert flags != shlex.split(FLAGS)
+
+    assert (
+        answer(run_plan("--vllm-version=0.30", "--json", "vllm", "serve", "--hf-token", "hush", "m", *flags))
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("vllm serve https://me:hush@host/m", "is a URL"), ("vllm serve m --mamba 1", "could be")],
+)
+def test_a_url_and_an_ambiguous_flag_are_refused(expected, line, cause):
+    result = run_plan("-", stdin=line)
+
+    assert (result.exit_code, cause in result.stderr, "hush" in result.output) == (2, True, False)

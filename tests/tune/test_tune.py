@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from specwatch.model.report_file import save_report
+from specwatch.model.report_file import load_report, save_report
+from specwatch.model.result import Result
 from specwatch.tune.advice import SCHEDULE
 from tests.support import logs
 from tests.support.command import COMMAND, specwatch
@@ -75,6 +76,16 @@ def test_two_saved_profiles_need_no_launch(saved, tmp_path):
     assert found["best"][0]["k"] >= 3 and found["best"][0]["speedup"] > 1.5
     assert "--speculative-config '{" in shown and "~" in shown
     assert "<svg" in (tmp_path / "curves.html").read_text()
+
+
+def test_a_profile_of_a_broken_server_gives_no_answer(saved, tmp_path):
+    dead = Result("regressed", "The drafter fails.", id="accept-collapse")
+    save_report(replace(load_report(saved / "k8.json"), checks=[dead]), tmp_path / "dead.json")
+
+    done = specwatch("tune", saved / "k0.json", tmp_path / "dead.json")
+
+    assert done.returncode == 2
+    assert "has a finding of accept-collapse" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from specwatch_probes.log.tracebacks import Assembler, Raised, Traceback
 FRAGMENTS = (
     *("ERROR", "CRITICAL", "xception ", "Traceback (most recent", 'File "', "--- Logging error"),
     *("Shutting down", "[shutdown] ", "Application shutdown complete"),
-    *("Segmentation fault", "Segfault", "Fatal Python error", "Watchdog caught"),
+    *("Segmentation fault", "Segfault", "Fatal Python error", "Watchdog caught", "Killed"),
 )
 _MAX_SUSPECTS = 64
 # Lines of other processes that may come between two of a traceback.
@@ -28,10 +28,10 @@ _FATAL_OPENINGS = (
     "Application startup failed",
 )
 _FATAL = re.compile("|".join((*_FATAL_OPENINGS, r"(?:Worker|Engine core) proc \S+ died unexpectedly")))
-# Native code dies with no traceback, and not through vLLM's logger.
-_NATIVE_DEATH = re.compile(
+# Native code dies with no traceback, and not through vLLM's logger. Only the shell tells of a kill.
+NATIVE_DEATH = re.compile(
     r"""[^'"\\]{0,200}?(Segmentation fault|Segfault encountered|Fatal Python error: """
-    r"|Watchdog caught collective operation timeout)"
+    r"|Watchdog caught collective operation timeout|(?:^|(?<=\d ))Killed(?=$|  ))"
 )
 _CAUGHT = re.compile(
     r"Exception (?:ignored|in (?:ASGI application|thread|callback))|--- Logging error|future: <|handle: <"
@@ -161,7 +161,7 @@ class Crashes:
             self._last_words = self._last_words or line.body.removesuffix(
                 "Traceback (most recent call last):"
             )
-        elif not (traceback or line.module or self.stopping) and (death := _NATIVE_DEATH.match(line.body)):
+        elif not (traceback or line.module or self.stopping) and (death := NATIVE_DEATH.match(line.body)):
             self._last_words = self._last_words or line.body[death.start(1) :]
         return traceback
 

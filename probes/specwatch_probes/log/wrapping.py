@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from specwatch_probes.log.crashes import NATIVE_DEATH
 from specwatch_probes.log.prefix import split_prefix
 from specwatch_probes.log.tracebacks import PLAIN_EXCEPTION
 
@@ -67,7 +68,7 @@ class Unwrapper:
         by_terminal = self._breaks == {width} or (not widest and width in _TERMINAL_WIDTHS)
         if logged and width == widest and by_terminal and len(line) <= width:
             return ""
-        if _OWN_LINE.match(line) or PLAIN_EXCEPTION.match(line):
+        if _OWN_LINE.match(line) or PLAIN_EXCEPTION.match(line) or NATIVE_DEATH.match(line):
             return None
         if by_terminal and len(line) <= width and (logged or not line.startswith("  ")):
             return ""

@@ -190,6 +190,9 @@ async def _with_another_instance(prober: Prober, padded: Prepared) -> Prepared:
 def _read(prober: Prober, prepared: Prepared, sent: Sent) -> TextRun:
     reply = sent.reply
     outcome, followed_chars = read_continuation(reply.text, prepared.continuation)
+    # Tokens beyond the tokenizer's vocabulary have no text.
+    if outcome == "digressed" and len(reply.text) * 2 < reply.output_tokens:
+        outcome = "garbage"
     chunks = None
     if followed_chars is not None and outcome not in CORRUPT:
         chunks = bisect_right(list(accumulate(len(chunk.text) for chunk in reply.chunks)), followed_chars)

@@ -16,6 +16,7 @@ from specwatch.checks.reasoning.conditions import (
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, SURE, Score
 from specwatch.model.result import Need, Result, skipped, unknown
 from specwatch_probes.drafting import Drafting, pooled
+from specwatch_probes.prompts.continuation import CORRUPT
 from specwatch_probes.prompts.predictable import Condition, TextRun
 
 MOST_ATTEMPTS = 4
@@ -77,6 +78,8 @@ def _accept_lengths(found: Survey) -> dict[Condition, float]:
 
 
 def _passed(found: Survey, tested: list[Condition]) -> Result | None:
+    # A drafter that agrees with garbage has passed nothing.
+    tested = [each for each in tested if not all(run.outcome in CORRUPT for run in found.runs[each])]
     unseen = {each: "No drafts could be judged." for each in found.runs if each not in tested}
     untested = found.untested | unseen
     if not tested:

@@ -7,7 +7,7 @@ from math import inf, sqrt
 
 from specwatch.checks.evidence import Evidence
 from specwatch.checks.hit_rate_drop import ENOUGH_REQUESTS, MORE_ROOM, is_full
-from specwatch.checks.reasoning.reuse_rules import rules_of, usual_prompt
+from specwatch.checks.reasoning.reuse_rules import logged_alignment, rules_of, usual_prompt
 from specwatch.layout import prices
 from specwatch.layout.finer import describe_cures
 from specwatch.layout.reuse import Rules
@@ -34,6 +34,8 @@ class CacheUse:
     # None when prefix caching is off.
     rules: Rules | None
     reuse: Reuse | None = None
+    # False when only a label gives the alignment, which may then be far coarser.
+    is_measured: bool = False
 
     @property
     def requests(self) -> int:
@@ -52,9 +54,10 @@ def advice_for(evidence: Evidence, results: Collection[Result]) -> list[Advice]:
     is_users = scrape.counters().requests <= 1.25 * evidence.users.pooled.requests
     capacity = evidence.capacity_tokens and evidence.capacity_tokens * len(scrape.engines)
     reuse = (evidence.reuses or [None])[-1]
-    return advise(
-        CacheUse(traffic, seconds, scrape.prompt_lengths if is_users else (), capacity, rules, reuse)
-    )
+    known = (evidence.grid and evidence.grid.alignment) or logged_alignment(evidence) or evidence.hit_gcd
+    is_measured = bool(rules and known and known <= rules.alignment)
+    lengths = scrape.prompt_lengths if is_users else ()
+    return advise(CacheUse(traffic, seconds, lengths, capacity, rules, reuse, is_measured))
 
 
 def advise(use: CacheUse) -> list[Advice]:
@@ -76,7 +79,7 @@ def advise(use: CacheUse) -> list[Advice]:
     )
     stated = "" if hit_rate is None else f"{whose} is {hit_rate:.0%}. "
     shortest = (
-        f" The shortest prefix that can hit is {tokens:,} tokens."
+        f" The shortest prefix that can hit is {'' if use.is_measured else 'at least '}{tokens:,} tokens."
         if (tokens := prices.shortest_prefix(rules))
         else ""
     )
@@ -153,9 +156,14 @@ def _by_turnover(use: CacheUse, rules: Rules, length: int, hit_rate: float) -> A
             MORE_ROOM,
         )
     finer = describe_cures(rules, max(prices.shortest_prefix(rules) or 0, 1)) if rules.alignment > 128 else []
+    cleared = (
+        "The server is not the limit"
+        if use.is_measured
+        else f"The hit alignment was not measured. If it is {rules.alignment:,}, the server is not the limit"
+    )
     return Advice(
         "no-shared-prefixes",
-        f"The server is not the limit: prompts of about {length:,} tokens could hit up to {most:.0%}, "
+        f"{cleared}: prompts of about {length:,} tokens could hit up to {most:.0%}, "
         f"but they share little from their start.{kept}",
         "Put what is constant first, and times, ids and retrieved text last. Send a conversation's turns to "
         "one replica, with one cache_salt."

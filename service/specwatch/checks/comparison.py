@@ -89,7 +89,9 @@ def _predictable(before: Report, after: Report) -> Figure:
     k = after.server.k
     gain = now - was if was and now and k == before.server.k else None
     # It rests on as few as eight steps, one of which may accept nothing by chance.
-    return _judged(f"accept length: {PREDICTABLE}", was, now, gain, (k or 0) * sqrt(1 / 8))
+    noise = (k or 0) * sqrt(1 / 8)
+    figure = _judged(f"accept length: {PREDICTABLE}", was, now, gain, noise)
+    return replace(figure, margin=noise / was) if was and figure.change == "same" else figure
 
 
 def _fixed_prompts(before: Report, after: Report, track: Track) -> list[Figure]:
@@ -110,7 +112,7 @@ def _followed(name: str, track: Track, series: str) -> Figure | None:
     figure = judged(name, latest.before, after, trend.change, track.least(series))
     # One wild round can pass the bar, and is still no finding.
     is_fluke = figure.change == "worse" and trend.state not in FINDINGS
-    return replace(figure, change="too noisy") if is_fluke else figure
+    return replace(figure, change="too noisy", interval=None) if is_fluke else figure
 
 
 def _speed(before: Report, after: Report, track: Track) -> Figure:

@@ -61,6 +61,7 @@ def parse_bound(text: str) -> Bound:
 
 def _told(figure: Figure) -> str:
     if figure.interval is None:
-        return f"{figure.name} was not measured on both sides"
+        both = figure.before is not None and figure.after is not None
+        return f"{figure.name} {'cannot be compared' if both else 'was not measured on both sides'}"
     low, high = (f"{end:+.1%}" for end in figure.interval)
     return f"{figure.name} changed by {low if low == high else f'{low} to {high}'}"

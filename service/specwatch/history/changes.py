@@ -83,7 +83,11 @@ def course_of(period: Period, name: str, findings: Sequence[Finding] = ()) -> Co
             before, after = _divided_exactly(before, after)
         at, of_traffic = after[0][0], figure.follows_traffic and not cuts[cut]
         levels = pooled(before)[1], pooled(after)[1]
-        steps.append(Step(at, name, *levels, period.start_before(at), cut in restarts, of_traffic))
+        # A cut that one odd pool made can vanish once the samples are divided exactly.
+        low, high = sorted(levels)
+        size = high - low if name == USERS_HIT_RATE else 1 - low / high
+        if not (of_traffic and size < figure.least_step):
+            steps.append(Step(at, name, *levels, period.start_before(at), cut in restarts, of_traffic))
 
     breaks, count = sorted({*edges, *restarts}), 1 if figure.least_volume else LEVEL_OF
     first_level = pooled(_joined(pools[: breaks[1]][:count]))[1]

@@ -133,7 +133,12 @@ class Report:
         state = self.state
         if state == "ok":
             waived = any(result.waived for result in self.checks)
-            return "Nothing found but what is waived" if waived else HEADLINES[state]
+            found = "Nothing found but what is waived" if waived else HEADLINES[state]
+            # Users' hits prove that the cache works, but not that it works well.
+            states = {result.id: result.state for result in self.checks}
+            is_partial = states.get("block-blowup") == "skipped" and self.measured.hit_alignment is None
+            is_partial = is_partial and self.server.prefix_caching is not False
+            return found + ". The hit alignment was not tested" * is_partial
         if state != "skipped":
             named = [result.id for result in self.checks if result.state == state and not result.waived]
             if (compared := self.comparison) and compared.state == state:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specwatch.layout.launch import UnsupportedError
-from specwatch.plan.flags import SECRETS, Flag, split_flags, values_by_name
+from specwatch.plan.flags import Flag, split_flags, values_by_name
 from specwatch.plan.launch_line import Command, read_command, read_pasted
 from specwatch.plan.manifests import config_arguments
 from specwatch.plan.shell import ASSIGNMENT
@@ -14,7 +14,13 @@ from specwatch_probes.files import read_text
 
 LAUNCH_FILES = (".yaml", ".yml", ".sh")
 # These take all words up to the next flag, so none of them is the model.
-LISTS = (*SECRETS, "--served-model-name", "--lora-modules", "--allowed-media-domains", "--logits-processors")
+LISTS = (
+    "--api-key",
+    "--served-model-name",
+    "--lora-modules",
+    "--allowed-media-domains",
+    "--logits-processors",
+)
 # To ignore one of these would give a wrong answer. With the value that is named, it changes nothing.
 UNMODELLED = {
     "--prefill-context-parallel-size": "1",
@@ -45,7 +51,8 @@ def reduce_arguments(words: list[str], options: Mapping[str, tuple[str, bool]]) 
         text = read_text(Path(command.on_host(path)), "vLLM config")
         flags = split_flags(config_arguments(text, path)) + flags
     # The last value counts, so what is typed around a pasted line overrides it.
-    flags = [flag for part in (flags, before, after) for flag in _with_model_flag(part, options)]
+    parts = ([_spelt_out(flag, options) for flag in part] for part in (flags, before, after))
+    flags = [flag for part in parts for flag in _with_model_flag(part, options)]
     known = [replace(flag, name=options[flag.name][0]) for flag in flags if flag.name in options]
     valued = values_by_name([flag for flag in known if options[flag.name][1]])
     kept = [f"{name}={value}" for name, value in valued.items()]
@@ -76,6 +83,16 @@ def _find_command(
     if rest and (rest[0] == "-" or (rest[0].endswith(LAUNCH_FILES) and len(rest[0].split()) == 1)):
         return before, read_pasted(read_text(Path(rest[0]), "launch line")), split_flags(rest[1:])
     return before, read_command(rest), []
+
+
+def _spelt_out(flag: Flag, options: Mapping[str, tuple[str, bool]]) -> Flag:
+    """vLLM takes any unique beginning of a flag, such as --tensor-parallel."""
+    if not flag.name.startswith("--") or flag.name in options:
+        return flag
+    meant = sorted({name for spelling, (name, _) in options.items() if spelling.startswith(flag.name)})
+    if len(meant) > 1:
+        raise InputError(f"{flag.name} could be {' or '.join(meant)}")
+    return replace(flag, name=meant[0]) if meant else flag
 
 
 def _with_model_flag(flags: list[Flag], options: Mapping[str, tuple[str, bool]]) -> list[Flag]:

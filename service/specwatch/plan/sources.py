@@ -12,6 +12,9 @@ HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.json)", re.ASCII)
 
 
 def load_config(name: str, revision: str | None) -> Fields:
+    if "://" in name:
+        # It may hold a password or a signature, so it is not repeated.
+        raise InputError("the model is a URL, which is not fetched: give its config.json with --model")
     is_remote = HUB_NAME.fullmatch(name) and not os.path.exists(name)
     document = _read(_fetch(name, revision) if is_remote else name)
     if len(document) > LARGEST_CONFIG:

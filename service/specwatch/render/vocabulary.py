@@ -42,6 +42,8 @@ def _own_words() -> frozenset[str]:
     service, probes = (Path(package.__path__[0]) for package in (specwatch, specwatch_probes))
     folders = [probes, *(service / name for name in ("checks", "engine", "layout", "model"))]
     files = (path for folder in folders for path in folder.rglob("*.py"))
-    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_bytes())))
-    strings = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_bytes()))]
+    strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    # The names of fields become keys of the evidence.
+    strings += [ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)]
     return frozenset(_bare(word) for text in strings for word in _WORD.findall(text))

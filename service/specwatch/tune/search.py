@@ -28,6 +28,8 @@ WORTH_A_LAUNCH = 1.025
 # One pass drafts every position, or none is needed.
 METHODS_AT_ONCE = ("dflash", "dspark", "ngram", "ngram_gpu", "suffix", "medusa")
 
+SPOIL_DRAFTS = ("accept-collapse", "output-corruption")
+
 # Starts vLLM with that speculative config or none, measures it, and stops it.
 Launch = Callable[[Config | None, LoadPlan], Awaitable[Report]]
 
@@ -100,6 +102,10 @@ def from_saved(reports: Mapping[str, Report]) -> Tuning:
     if any(_profile(report).beside_users for report in reports.values()):
         notes.append("A profile was measured beside users, so its loads were higher than it states.")
         tuning = replace(tuning, settled=False)
+    for name, report in reports.items():
+        if faults := [each.id for each in report.checks if each.is_finding and each.id in SPOIL_DRAFTS]:
+            notes.append(f"{name} has a finding of {', '.join(faults)}: mend that first, and tune again.")
+            tuning = replace(tuning, settled=False)
     return replace(tuning, notes=tuning.notes + notes)
 
 

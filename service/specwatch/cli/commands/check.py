@@ -15,6 +15,7 @@ from specwatch.model.profile import LoadPlan
 from specwatch.model.report_file import save_report
 from specwatch.render.terminal import render_report
 from specwatch_probes.errors import ServerError
+from specwatch_probes.text import printable
 
 
 @click.command()
@@ -72,4 +73,9 @@ def check(
         raise ServerError(outcome.failure)
     if save and str(save) != "-":
         save_report(report, save)
-    sys.exit(question.exit_status(report))
+        if not as_json:
+            click.echo(f"Saved the report to {printable(str(save))}.")
+    status = question.exit_status(report)
+    if status and not (report.exit_status or as_json):
+        click.echo("A check that --only names was skipped, so this is no pass.")
+    sys.exit(status)
