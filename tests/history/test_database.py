@@ -184,7 +184,8 @@ async def test_a_jump_of_the_clock_raises_no_alarm_and_erases_nothing(tmp_path, 
 
 
 @pytest.mark.slow
-def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
+@pytest.mark.parametrize("kills", [20, pytest.param(200, marks=pytest.mark.exhaustive)])
+def test_kills_lose_nothing_that_was_committed(tmp_path, kills):
     chance = random.Random(1)
     simulator = Simulator(replace(FAST, traffic=Steady()))
     with serving(simulator) as url:
@@ -193,16 +194,13 @@ def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
             wait_until(lambda: sidecar.value("specwatch_baseline_self_made"))
         kept = rows(tmp_path)
         watcher = Database(tmp_path)
-        for kills in range(600):
-            # A slow machine writes less in each life, and gets more of them.
-            if kills >= 200 and len(kept["probes"]) > 200:
-                break
+        for _ in range(kills):
             with subprocess.Popen(
-                [*COMMAND, "serve", *map(str, arguments), "--port", "0"], stderr=subprocess.PIPE
+                [*COMMAND, "serve", *map(str, arguments), "--port", "0"], stderr=subprocess.DEVNULL
             ) as process:
-                # Its first line comes when it has begun to write.
-                process.stderr.readline()
-                time.sleep(chance.uniform(0, 0.25))
+                # The kill falls among its writes, however slowly it starts.
+                wait_until(lambda kept=kept: len(watcher.read("SELECT at FROM probes")) > len(kept["probes"]))
+                time.sleep(chance.uniform(0, 0.1))
                 seen = watcher.read("SELECT * FROM probes")
                 process.kill()
             now = rows(tmp_path)
@@ -211,7 +209,7 @@ def test_two_hundred_kills_lose_nothing_that_was_committed(tmp_path):
             kept = now
 
     assert len(kept["baselines"]) == 1
-    assert len(kept["probes"]) > 200
+    assert len(kept["probes"]) > kills
 
 
 def test_erasing_a_server_leaves_no_row_of_it_and_all_of_the_others(tmp_path):

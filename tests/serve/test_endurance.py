@@ -71,6 +71,7 @@ def test_a_stalled_loop_raises_no_alarm(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 async def test_thirty_days_leave_memory_files_and_database_flat(tmp_path, monkeypatch):
     # Smaller tables, so that they fill within the first ten days.
     for table, rows in MOST_ROWS.items():

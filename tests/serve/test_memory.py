@@ -55,6 +55,7 @@ async def test_a_broken_server_sets_no_baseline(tmp_path):
         assert "No baseline yet" in command(tmp_path, "baseline")
 
 
+@pytest.mark.slow
 async def test_the_baseline_does_not_follow_a_slow_decline(tmp_path):
     simulator = Simulator(HEALTHY)
     async with watching(simulator, tmp_path) as watched:
