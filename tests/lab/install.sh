@@ -72,7 +72,8 @@ fi
 [[ -x $dir/bin/pip ]] || python3 -m venv "$dir"
 [[ -x $dir/bin/uv ]] || "$dir/bin/pip" install -q uv
 [[ -f $(platform_file "$dir" 0.32.0) ]] || install_current
-"$dir/bin/python" -P "$here/models.py" "$dir"
+# Mirrors of the Hub advise a time-out of decades, which overflows in its HTTP client.
+HF_HUB_ETAG_TIMEOUT=900 "$dir/bin/python" -P "$here/models.py" "$dir"
 PYTHONPATH=$here/../..:$here/../../probes "$dir/bin/python" -P "$here/heads.py" "$dir"
 for version in 0.25.1 0.36.0; do unpack_source "$version"; done
 for version; do install_older "$version"; done
