@@ -21,6 +21,7 @@ pytestmark = pytest.mark.programs
 
 PHONE, DESKTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
 REFRESH_MS = 5000
+TRANSCRIPT = "pre:has-text('prompt tokens')"
 
 # The least contrast of any text against what is behind it, by WCAG's formula.
 LEAST_CONTRAST = """() => {
@@ -100,7 +101,7 @@ def assert_readable(page):
     [
         ("healthy", "No regression found"),
         ("broken", "Regressed: accept-collapse"),
-        ("empty", "Could not decide"),
+        ("empty", "vLLM is down"),
     ],
 )
 def test_the_page_is_readable_light_and_dark_on_a_desktop_and_a_phone(browser, request, scene, verdict):
@@ -132,7 +133,7 @@ def test_a_refresh_keeps_the_reader_s_place_and_a_failed_one_says_so(browser, tm
         fleet.reload_problem = "a new problem"
         page.clock.fast_forward(REFRESH_MS)
         expect(page.get_by_text("a new problem")).to_be_attached()
-        expect(page.locator("pre")).to_be_visible()
+        expect(page.locator(TRANSCRIPT)).to_be_visible()
         expect(page.locator(".evidence")).to_be_hidden()
         expect(page.get_by_text("Probe transcript")).to_be_focused()
         assert page.evaluate("scrollY") == scrolled > 0
@@ -191,7 +192,7 @@ def test_another_period_keeps_what_is_open_and_the_place(browser, broken):
         scrolled = page.evaluate("scrollY")
         link.click()
         expect(page.locator("[aria-current]")).to_have_text("1h")
-        expect(page.locator("pre")).to_be_visible()
+        expect(page.locator(TRANSCRIPT)).to_be_visible()
         assert page.evaluate("scrollY") == scrolled > 0 and page.url.endswith("?period=1h")
         expect(page.get_by_role("cell", name="Restart: same model, version and k")).to_be_visible()
 
@@ -272,7 +273,7 @@ def test_an_outage_is_a_marked_gap_in_every_line(browser, tmp_path):
 def test_print_shows_closed_sections_and_nothing_overlaps(browser, broken):
     with served(broken) as url, opened(browser, url, viewport={"width": 700, "height": 1000}) as page:
         page.emulate_media(media="print")
-        for shown in (".evidence", "pre"):
+        for shown in (".evidence", TRANSCRIPT):
             assert page.locator(shown).evaluate("each => each.checkVisibility()")
         boxes = [each.bounding_box() for each in page.locator("main > :not(.charts, footer), figure").all()]
         for one, other in combinations(boxes, 2):
