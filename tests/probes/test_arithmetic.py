@@ -19,6 +19,7 @@ from specwatch_probes.metrics.page import parse_page
 from specwatch_probes.metrics.saved import read_pages
 from specwatch_probes.metrics.traffic import TrafficMeter
 from specwatch_probes.prompts.continuation import read_continuation
+from specwatch_probes.prompts.fixed import streamed_seconds_per_token
 from tests.support.pages import page, recording
 
 counts = st.integers(0, 10**9)
@@ -177,3 +178,14 @@ def test_a_right_reply_is_followed_wherever_it_is_cut(length):
 )
 def test_corruption_is_told_from_digression(reply, outcome):
     assert read_continuation(reply, COUNTING).outcome == outcome
+
+
+@given(st.integers(20, 70), st.floats(0.5, 20), st.integers(1, 8))
+def test_a_stall_of_our_own_does_not_slow_the_stream(timely, stall, pause_at):
+    read = [0.002 * step for step in range(timely)]
+    # Other work interrupts the reading of the backlog too.
+    read += [read[-1] + stall + 1e-5 * late + 0.01 * (late >= pause_at) for late in range(30)]
+
+    seconds = streamed_seconds_per_token([Chunk(2, "", at) for at in read])
+
+    assert seconds == pytest.approx(0.001)

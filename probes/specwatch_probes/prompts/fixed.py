@@ -159,23 +159,22 @@ def _users_load(batch: Sequence[Sent]) -> _Load:
 
 def _seconds_per_token(sent: Sent) -> float | None:
     """By our clock, unless a proxy held the chunks back. Then by the engine's."""
-    streamed, step = _streamed_seconds_per_token(sent.reply.chunks), sent.everyone.step_seconds
+    streamed, step = streamed_seconds_per_token(sent.reply.chunks), sent.everyone.step_seconds
     if not step or sent.steps <= LEAST_TIMED_CHUNKS or (sent.k and sent.merges and not sent.drafting()):
         return streamed
     counted = step * (sent.steps - 1) / max(sent.reply.output_tokens - 1, 1)
     return streamed if streamed and streamed > 0.8 * counted else counted
 
 
-def _streamed_seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
+def streamed_seconds_per_token(chunks: Sequence[Chunk]) -> float | None:
     if len(chunks) <= LEAST_TIMED_CHUNKS:
         return None
-    # If this process stalls, the chunks that it missed are all read at once, and late. So the clock stops at
-    # the last chunk that was read well before the next.
-    apart = (chunks[-1].seconds - chunks[0].seconds) / len(chunks) / 4
-    timely = (
-        at for at in range(len(chunks) - 2, 0, -1) if chunks[at + 1].seconds - chunks[at].seconds > apart
-    )
-    timed = chunks[: next(timely, 0) + 1]
+    # If this process stalls, the chunks that it missed are read late, and far faster than they were made. So
+    # the clock stops before that backlog.
+    end, last = chunks[-1].seconds, len(chunks) - 1
+    hurried = (end - chunks[0].seconds) / len(chunks) / 4
+    backlog = next(at for at, chunk in enumerate(chunks) if end - chunk.seconds <= hurried * (last - at))
+    timed = chunks[:backlog]
     if len(timed) < LEAST_TIMED_CHUNKS:
         return None
     return (timed[-1].seconds - timed[0].seconds) / sum(chunk.tokens or 1 for chunk in timed[1:]) or None
