@@ -14,6 +14,7 @@ from tests.support.direct import DirectClient
 SCRAPES_A_DAY = DAY // rules.SCRAPE_SECONDS
 
 
+@pytest.mark.slow
 def test_the_monitor_gives_the_same_verdicts_over_http():
     direct = verdicts(DirectClient, HOUR)
     regressed = {check for _, check, state, _ in direct if state == "regressed"}

@@ -1,8 +1,11 @@
 import re
 
+import pytest
+
 from tests.support.command import specwatch
 
 
+@pytest.mark.slow
 def test_it_shows_healthy_then_each_fault():
     done = specwatch("demo", "--once", "--hold", 0, "--port", 0, timeout=120)
 

@@ -24,6 +24,7 @@ def write_config(folder, **keys):
     return folder / "config.yaml"
 
 
+@pytest.mark.slow
 def test_verdicts_and_figures_reach_prometheus_through_restarts(tmp_path):
     simulator = Simulator(replace(FAST, traffic=Steady()))
     with serving(simulator) as url:
@@ -114,6 +115,7 @@ def test_nobody_who_reaches_the_port_can_start_a_probe_or_aim_it(tmp_path):
         assert (len(simulator.requests), other.seen) == (sent, [])
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_any_output(tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_API_KEY", "hush-environment")
     (tmp_path / "key").write_text("hush-file")

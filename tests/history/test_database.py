@@ -131,6 +131,7 @@ def test_a_data_folder_that_cannot_be_made(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="prlimit is Linux's")
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing_once_there_is_room_again(tmp_path):
     simulator = Simulator(FAST)
     with (
