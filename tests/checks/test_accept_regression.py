@@ -43,6 +43,7 @@ def test_a_loss_of_twelve_percent(before, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_an_unsteady_loss_on_a_server_that_used_to_repeat_itself(tmp_path, seed):
     steady = Profile(repeats_when_alone=True, step_seconds=0.2)
     inspect(steady, save=tmp_path / "before.json")

@@ -59,6 +59,7 @@ def test_reuse_that_the_baseline_had(before, fault, way):
 
 
 @pytest.mark.parametrize("seed", [0, 5, 6])
+@pytest.mark.slow
 def test_a_baseline_made_beside_busy_users_sees_each_way_of_reuse(tmp_path, seed):
     busy, saved = Steady(users=16), tmp_path / "before.json"
     sound = inspect(Profile(traffic=busy), save=saved, only=["cache-miss"], seed=seed)

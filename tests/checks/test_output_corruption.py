@@ -15,6 +15,7 @@ CONDITIONS = {
 
 @pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
 @pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.slow
 def test_bad_replies_under_one_condition(condition, kind):
     found = inspect(Profile(method=None, faults=(BadOutput(kind, **CONDITIONS[condition]),)))
 
@@ -24,6 +25,7 @@ def test_bad_replies_under_one_condition(condition, kind):
 
 
 @pytest.mark.parametrize("kind", ["garbage", "loop", "empty"])
+@pytest.mark.slow
 def test_bad_cold_replies_are_suspected_and_a_baseline_confirms_them(kind, tmp_path):
     inspect(Profile(), save=tmp_path / "before.json")
     broken = Profile(faults=(BadOutput(kind),))

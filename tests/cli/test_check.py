@@ -90,6 +90,7 @@ def test_the_url_as_people_type_it(healthy, typed):
     assert found.report["server"]["url"] == healthy
 
 
+@pytest.mark.slow
 def test_a_check_that_was_asked_for_and_skipped_is_not_a_pass(healthy):
     assert check(healthy, "--only", "block-blowup").status == 0
     assert check(healthy, "--only", "block-blowup,slowdown").status == 2
@@ -145,6 +146,7 @@ def test_a_server_without_statistics():
         pytest.param("hangs/on-completions", "timed out", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_server_gives_one_line(bad, habit, cause):
     assert_one_line(specwatch("check", f"{bad.url}/{habit}"), cause)
     assert not any("followed" in path for path, _ in bad.seen)

@@ -103,6 +103,7 @@ def not_a_database(folder):
 
 
 @pytest.mark.parametrize(("spoil", "cause"), [(newer, "newer specwatch"), (not_a_database, "not a database")])
+@pytest.mark.slow
 def test_a_file_that_is_not_ours_to_write_is_left_alone(tmp_path, spoil, cause):
     spoil(tmp_path)
     before = (tmp_path / FILE_NAME).read_bytes()

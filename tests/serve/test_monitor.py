@@ -117,6 +117,7 @@ async def test_users_figures_leave_out_the_probes(tmp_path, traffic, flags):
     ],
     ids=["loss", "empty", "slow", "sampled", "long-cached", "users-only"],
 )
+@pytest.mark.slow
 async def test_a_fault_that_begins_after_an_hour_is_named_and_nothing_else(
     tmp_path, fault, check, state, within
 ):
