@@ -25,7 +25,7 @@ def test_tune_starts_vllm_and_finds_that_speculation_pays_for_one_stream(lab, tm
 def test_compare_passes_the_same_server_and_fails_a_slower_one(server, tmp_path):
     def profile(name, step_seconds):
         server.set_fault(None, step_seconds=step_seconds)
-        load = ("--concurrency", 1, "--output-tokens", 16, "--load-seconds", 20, "--long-context", 256)
+        load = ("--concurrency", 1, "--output-tokens", 16, "--load-seconds", 45, "--long-context", 256)
         done = specwatch(
             "check",
             server.url,

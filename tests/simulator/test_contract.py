@@ -19,7 +19,7 @@ class TestSpeculatingText(SpeculatingTextContract):
         max_model_len=4096,
         prompt_tokens_details=True,
         per_request_spec_metrics="summary",
-        **QUICK,
+        **QUICK | {"method": "dflash"},
     )
 
 

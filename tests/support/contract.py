@@ -157,9 +157,9 @@ class SpeculatingTextContract(Contract):
             assert counted == sum(figures["acceptance_histogram"][position + 1 :])
 
     def test_a_replay_hits_whole_blocks_under_its_own_salt_only(self, server):
-        prompt, salt = server.prompt_of(256), fresh_salt()
+        prompt, salt = server.prompt_of(384), fresh_salt()
         answers = [server.complete(prompt, cache_salt=each).json() for each in (salt, salt, fresh_salt())]
-        # The last token is always computed, so the second block cannot hit.
+        # The last token is always computed, so the third block cannot hit. DFlash drops the second.
         assert [a["usage"]["prompt_tokens_details"]["cached_tokens"] for a in answers] == [0, 128, 0]
         assert cache_config(server.metrics())["block_size"] == "128"
 
