@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -63,3 +64,12 @@ async def test_prompts_that_go_together_see_the_same_load(tmp_path):
     assert all(
         run.others_decoding == four_users_and_three_prompts for each in rounds for run in each.values()
     )
+
+
+def test_a_baseline_of_this_check_alone_fits_the_time_of_a_slow_server(tmp_path):
+    slow = Profile(step_seconds=0.5)
+    inspect(slow, only=["slowdown"], save=tmp_path / "before.json")
+
+    found = inspect(replace(slow, step_seconds=0.75), only=["slowdown"], baseline=tmp_path / "before.json")
+
+    assert found.trouble == {"slowdown": "regressed"}

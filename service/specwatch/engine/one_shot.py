@@ -12,6 +12,7 @@ from random import Random
 from specwatch.checks.before_after import refuse_other_model, with_comparison
 from specwatch.checks.evidence import NO_LOG, Evidence
 from specwatch.checks.profiles import refuse_other_work
+from specwatch.checks.reasoning.cold import any_followed_text
 from specwatch.checks.reasoning.following import wants_baseline_rounds
 from specwatch.checks.reasoning.track import Track
 from specwatch.checks.registry import CHECK_IDS
@@ -164,7 +165,10 @@ async def _gather_rounds(inspection: Inspection) -> None:
         inspection.judge()
         if not inspection.ready or evidence.refusal("fixed"):
             break
-        await inspection.measure(Need("fixed", evidence.engines[0]), "verdict")
+        # Predictable text shows whether the prompts need the chat template, and whether steps are slow.
+        engine = evidence.engines[0]
+        first = None if evidence.refusal("cold") or evidence.rounds else any_followed_text(evidence, engine)
+        await inspection.measure(first if isinstance(first, Need) else Need("fixed", engine), "verdict")
     await inspection.settle()
 
 
