@@ -6,7 +6,7 @@ from tests.lab.scenarios import SHORT_CONTEXT
 from tests.lab.users import busy
 from tests.support.command import check
 
-pytestmark = [pytest.mark.lab, pytest.mark.scenario("draft")]
+pytestmark = [pytest.mark.lab, pytest.mark.exhaustive, pytest.mark.scenario("draft")]
 
 # The lab's heads accept too little of the fixed prompts to lose any, so this needs the real draft model.
 # A shared CPU's speed wanders by more than a slowdown, so these tests hold steps to a slower pace.
@@ -29,7 +29,6 @@ def baseline(lab, tmp_path_factory):
     return "--baseline", path
 
 
-@pytest.mark.exhaustive
 @pytest.mark.parametrize("run", range(5))
 def test_a_healthy_server_agrees_with_its_own_baseline(server, baseline, run):
     found = checked(server, *baseline, *ONLY_COMPARED)
@@ -53,7 +52,6 @@ def test_a_small_loss_shows(server, baseline):
     assert 0.06 <= found["accept-regression"]["severity"] < 0.3
 
 
-@pytest.mark.exhaustive
 def test_slower_steps_show(server, baseline):
     found = checked(server, *baseline, *ONLY_COMPARED, step_seconds=STEP_SECONDS * 1.5)
 
@@ -61,7 +59,6 @@ def test_slower_steps_show(server, baseline):
     assert found["slowdown"]["severity"] == pytest.approx(1 / 3, abs=0.05)
 
 
-@pytest.mark.exhaustive
 def test_a_mended_drafter_is_reported_fixed(server, tmp_path):
     before, only = tmp_path / "before.json", ("--only", "accept-collapse")
     assert checked(server, *only, "--save", before, fault="dead", step_seconds=0).status == 1
@@ -73,7 +70,6 @@ def test_a_mended_drafter_is_reported_fixed(server, tmp_path):
     assert found.comparison["tokens_won_per_step"] > 3
 
 
-@pytest.mark.exhaustive
 @pytest.mark.scenario("lcm-13824")
 def test_mended_blocks_are_reported_fixed(lab, server, tmp_path):
     before, only = tmp_path / "before.json", ("--only", "block-blowup")

@@ -20,8 +20,8 @@ def checked(server):
     ("fault", "condition"),
     [
         ("draft-warm", "warm"),
-        ("draft-batched", "batched"),
-        ("draft-long", "long-context"),
+        pytest.param("draft-batched", "batched", marks=pytest.mark.exhaustive),
+        pytest.param("draft-long", "long-context", marks=pytest.mark.exhaustive),
         ("grammar-drafts", "structured"),
     ],
 )
@@ -46,6 +46,7 @@ def test_drafts_that_escape_the_grammar_are_corruption(server):
     assert found["output-corruption"]["evidence"]["causes"][0] == "grammar-mask"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.scenario("dflash")
 def test_a_drafter_that_fails_at_later_positions(server):
     server.set_fault("draft-late")

@@ -132,7 +132,9 @@ def users(prefixes, shared, own):
     ("name", "flags", "send", "expected"),
     [
         pytest.param("hybrid", (), users(1, 300, 20), ["prompts-too-short"], id="short"),
-        pytest.param("hybrid", (), users(1, 0, 1500), ["no-shared-prefixes"], id="unique"),
+        pytest.param(
+            "hybrid", (), users(1, 0, 1500), ["no-shared-prefixes"], id="unique", marks=pytest.mark.exhaustive
+        ),
         pytest.param("hybrid", (), users(1, 1600, 30), [], id="good", marks=pytest.mark.exhaustive),
         pytest.param(
             "hybrid",

@@ -7,10 +7,9 @@ import pytest
 from tests.support.command import specwatch
 from tests.tune.in_lab import prompts_file, tune_in_lab
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.exhaustive]
 
 
-@pytest.mark.exhaustive
 def test_tune_starts_vllm_and_finds_that_speculation_pays_for_one_stream(lab, tmp_path):
     lab.stop()
 

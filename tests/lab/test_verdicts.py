@@ -15,10 +15,10 @@ from tests.support.command import check
 pytestmark = pytest.mark.lab
 
 
-def both_ways(*rows, in_ci):
+def both_ways(*rows, in_ci, idle_in_ci=()):
     return [
         *(case(*row, in_ci=row[0] in in_ci) for row in rows),
-        *(case(*row, flags=EXACT_FLAGS) for row in rows),
+        *(case(*row, flags=EXACT_FLAGS, in_ci=row[0] in idle_in_ci) for row in rows),
     ]
 
 
@@ -41,7 +41,9 @@ def checked(server, *options):
         ("draft-misstrided", "regressed"),
         ("ngram", "ok"),
         ("plain", "skipped"),
-        in_ci={"dflash", "dflash-misread", "eagle3", "eagle3-misread"},
+        in_ci={"dflash", "eagle3"},
+        # A dead drafter beside users takes minutes on a CPU.
+        idle_in_ci={"dflash-misread", "eagle3-misread"},
     ),
 )
 def test_a_dead_drafter_is_told_from_a_live_one(server, collapse):
