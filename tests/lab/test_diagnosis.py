@@ -19,7 +19,7 @@ def checked(server):
 @pytest.mark.parametrize(
     ("fault", "condition"),
     [
-        ("draft-warm", "warm"),
+        pytest.param("draft-warm", "warm", marks=pytest.mark.exhaustive),
         pytest.param("draft-batched", "batched", marks=pytest.mark.exhaustive),
         pytest.param("draft-long", "long-context", marks=pytest.mark.exhaustive),
         ("grammar-drafts", "structured"),
@@ -58,7 +58,7 @@ def test_a_drafter_that_fails_at_later_positions(server):
 
 
 @pytest.mark.parametrize(
-    (), [case("eagle3-stock", in_ci=True), case("eagle3-stock", flags=EXACT_FLAGS), case("draft-stock")]
+    (), [case("eagle3-stock"), case("eagle3-stock", flags=EXACT_FLAGS), case("draft-stock")]
 )
 def test_the_released_sampling_bug(server):
     found = checked(server)

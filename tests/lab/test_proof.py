@@ -27,6 +27,7 @@ def is_green(sidecar):
     return sidecar.states().get("accept-collapse") == "ok" and not sidecar.trouble()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.scenario("hybrid-mtp")
 def test_garbage_from_the_start_is_never_healthy_nor_a_baseline(server):
     with busy(server.url, max_tokens=64) as users:

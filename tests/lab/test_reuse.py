@@ -79,7 +79,7 @@ CURED = ("--prefix-match-unit=128",)
 @pytest.mark.parametrize(
     "lengths",
     [
-        *(case(name, 3, in_ci=True) for name in ("hybrid-eagle3-narrow", "hybrid-dflash-wide")),
+        case("hybrid-dflash-wide", 3, in_ci=True),
         *(case(name, 20) for name in HYBRIDS),
         *(
             case(name, 20, flags=CURED)

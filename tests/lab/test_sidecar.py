@@ -46,7 +46,7 @@ def test_a_fault_reaches_a_webhook_and_resolves_when_the_server_is_healthy_again
     ("checks", "trouble"),
     [
         case("dflash-misread", (), {"accept-collapse": "regressed"}),
-        case("hybrid-lcm", CACHE_CHECKS, {"block-blowup": "regressed"}, in_ci=True),
+        case("hybrid-lcm", CACHE_CHECKS, {"block-blowup": "regressed"}),
         case("lcm-13824", CACHE_CHECKS, {"block-blowup": "regressed"}),
         *(case(name, (), {}) for name in ("eagle3", "ngram", "plain")),
         *(case(name, CACHE_CHECKS, {}) for name in ("lcm-fixed", "lcm-harmless", "hybrid", "hybrid-matched")),

@@ -102,7 +102,7 @@ def test_blown_up_hits_are_measured_and_priced(server, alignment, lost):
         ("hybrid-eagle", 384, 576),
         ("hybrid-dflash-window", 384, 576),
         ("hybrid-dflash-wide", 768, 1152),
-        in_ci={"lcm-harmless", "hybrid", "hybrid-mtp"},
+        in_ci={"hybrid", "hybrid-mtp"},
     ),
 )
 def test_sound_hits_give_no_finding(server, alignment, lost):
