@@ -197,8 +197,11 @@ class _Search:
             drops = self._shortest_hit != grid and not await self._replay_hits(grid)
             if self.multiple < grid:
                 continue
+            # A hit from under two steps speaks against a drop only if users could have spoilt that replay.
+            # vLLM 0.25 gives such a hit to a hybrid that does drop.
+            alone = all(sent.alone for _, sent in self._climbed)
             # With the drop, any finer grid would have hit one step short.
-            if drops and not 0 < self._shortest_hit < 2 * grid:
+            if drops and (alone or not 0 < self._shortest_hit < 2 * grid):
                 return Grid(grid, drops_last_block=True)
             if not self.ruled_out_finer():
                 await self._replay_hits(self._largest_finer_grid() or grid - OVERHANG - 1)
