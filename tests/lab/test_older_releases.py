@@ -52,7 +52,9 @@ def behaviour(url):
             ),
             "cache": replace(scrape.cache, capacity_tokens=None, capacity_blocks=None),
             "lookups and hits": (gained.queries, gained.hits, gained.prompt_tokens, gained.cached_tokens),
-            "cached tokens": [reply["usage"].get("prompt_tokens_details") for reply in replies],
+            "cached tokens": [
+                (reply["usage"].get("prompt_tokens_details") or {}).get("cached_tokens") for reply in replies
+            ],
             "token ids": first["choices"][0].get("token_ids") is not None,
             "running usage": first["usage"]["completion_tokens"],
             "error is nested": "error" in server.complete("Hello", model="absent").json(),
@@ -84,7 +86,8 @@ def test_a_healthy_server_gives_no_finding(lab, version):
 
     found = check(server.url, *SHORT_CONTEXT, "--log", server.log, "--verbose")
 
-    assert (found.trouble, found.status) == ({}, 0), found
+    # The old engine gives no proof that its drafter works.
+    assert (found.trouble, found.status) == ({}, 2 if version == "0.9.2" else 0), found
     assert found.report["server"]["speculates"]
     assert found["output-corruption"]["state"] == found["crash"]["state"] == "ok"
     if version != "0.9.2":

@@ -25,6 +25,8 @@ def cache_labels(profile: Profile, engine: int) -> dict[str, str]:
         labels["mamba_cache_mode"] = "align" if profile.hybrid and profile.prefix_caching else "none"
     if release >= (0, 24):
         labels["kv_cache_size_tokens"] = profile.kv_capacity_tokens
+    if release >= (0, 25):
+        labels["skip_page_size_padded"] = None
     if release >= (0, 26):
         labels["prefix_match_unit"] = profile.prefix_match_unit
     if release >= (0, 29):
