@@ -1,8 +1,10 @@
+import asyncio
+
 import pytest
 
 from specwatch.model.settings import Budgets
 from specwatch.simulator import AcceptLoss, BadOutput, Profile, Simulator, Steady, WeakDrafter
-from tests.support.inspecting import SOUND_GROUPS, inspect
+from tests.support.inspecting import SOUND_GROUPS, inspect, watching
 
 FAULTS = {
     "sampled": WeakDrafter(1.3, only_sampled=True),
@@ -81,3 +83,14 @@ def test_a_condition_whose_replies_are_all_corrupt_is_not_said_to_pass():
     found = inspect(Profile(faults=(BadOutput("loop", only_sampled=True),)), only=["accept-conditional"])
 
     assert "sampled" in found["accept-conditional"]["evidence"]["not_tested"]
+
+
+async def test_a_dip_under_one_probe_is_not_blamed_on_its_condition(tmp_path):
+    simulator = Simulator(Profile(faults=(FAULTS["sampled"],)))
+    async with watching(simulator, tmp_path) as watched:
+        while not any(each.request.temperature and each.finish_reason for each in simulator.requests):
+            await asyncio.sleep(0.01)
+        simulator.set_faults()
+        await asyncio.sleep(300)
+
+        assert watched.ever("regressed") == set()

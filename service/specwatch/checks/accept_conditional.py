@@ -11,6 +11,7 @@ from specwatch.checks.reasoning.conditions import (
     control_after,
     drafts_nothing,
     mostly_digressed,
+    second_opinion,
     survey,
 )
 from specwatch.checks.reasoning.score import HEALTHY_SCORE, LIKELY, SURE, Score
@@ -55,6 +56,7 @@ def judge(evidence: Evidence) -> Result | Need:
     failed = [condition for condition, score in scores.items() if score.at_most(SURE) < failing]
     if bad := failed or [each for each, score in scores.items() if score.at_most(LIKELY) < passing]:
         again = control_after(evidence, max(found.last_at[each] for each in bad), control.text)
+        again = again or second_opinion(evidence, failed, control.text)
         return again or _finding(evidence, control, found, bad, confirmed=bool(failed))
     for condition, obstacle in found.obstacles.items():
         # A repeat only sharpens the score of a drafter that has been seen to work.

@@ -59,6 +59,16 @@ def control_after(evidence: Evidence, at: float, text: Text) -> Need | None:
     return Need("cold", engine, text, afresh=True)
 
 
+def second_opinion(evidence: Evidence, conditions: list[Condition], text: Text) -> Need | None:
+    """A dip that ended before the control must not be blamed on a condition either. Short ones go again."""
+    engine = evidence.engines[0]
+    for condition in conditions:
+        once = len(evidence.measured(condition, engine)) == 1
+        if once and condition in ("sampled", "batched", "structured") and not evidence.refusal(condition):
+            return Need(condition, engine, text)
+    return None
+
+
 def drafts_nothing(evidence: Evidence) -> Result | None:
     """A server can be set to stop speculating under load."""
     users = evidence.traffic[1]
