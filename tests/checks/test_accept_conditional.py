@@ -85,10 +85,12 @@ def test_a_condition_whose_replies_are_all_corrupt_is_not_said_to_pass():
     assert "sampled" in found["accept-conditional"]["evidence"]["not_tested"]
 
 
-async def test_a_dip_under_one_probe_is_not_blamed_on_its_condition(tmp_path):
-    simulator = Simulator(Profile(faults=(FAULTS["sampled"],)))
+@pytest.mark.parametrize("accept_length", [1.3, 1.8, 2.0])
+async def test_a_dip_that_ends_before_the_control_is_not_blamed_on_a_condition(tmp_path, accept_length):
+    simulator = Simulator(Profile(faults=(WeakDrafter(accept_length, only_sampled=True),)))
     async with watching(simulator, tmp_path) as watched:
-        while not any(each.request.temperature and each.finish_reason for each in simulator.requests):
+        # The batch comes after the last sampled attempt, and before the control.
+        while not watched.monitor.inspection.evidence.hint("batched", None):
             await asyncio.sleep(0.01)
         simulator.set_faults()
         await asyncio.sleep(300)

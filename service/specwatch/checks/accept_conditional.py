@@ -11,6 +11,7 @@ from specwatch.checks.reasoning.conditions import (
     control_after,
     drafts_nothing,
     mostly_digressed,
+    runs_after_control,
     second_opinion,
     survey,
 )
@@ -52,6 +53,10 @@ def judge(evidence: Evidence) -> Result | Need:
     found = survey(evidence, control.text, wants_more)
     if isinstance(found, Need):
         return found
+    for condition in found.runs:
+        later = runs_after_control(evidence, condition)
+        if _score(later).trials and _score(later).value >= passing:
+            found.runs[condition] = later
     scores = {condition: score for condition, runs in found.runs.items() if (score := _score(runs)).trials}
     failed = [condition for condition, score in scores.items() if score.at_most(SURE) < failing]
     if bad := failed or [each for each, score in scores.items() if score.at_most(LIKELY) < passing]:

@@ -42,6 +42,8 @@ class Attempt(NamedTuple):
     # For later probes: the text that has gone best so far, and a prompt that this one left in the cache.
     followed: Text | None = None
     cached: LongLived | None = None
+    # A cold run lies between it and the attempt before.
+    after_control: bool = False
 
 
 @dataclass(slots=True)

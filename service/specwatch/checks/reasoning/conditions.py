@@ -10,6 +10,7 @@ from specwatch_probes.prompts.predictable import Condition, Text, TextRun
 
 # The long prompt is last: it takes what the token budget has left.
 CONDITIONS: tuple[Condition, ...] = ("sampled", "batched", "warm", "structured", "long-context")
+SHORT_CONDITIONS: tuple[Condition, ...] = ("sampled", "batched", "structured")
 
 
 @dataclass(slots=True)
@@ -63,10 +64,16 @@ def second_opinion(evidence: Evidence, conditions: list[Condition], text: Text) 
     """A dip that ended before the control must not be blamed on a condition either. Short ones go again."""
     engine = evidence.engines[0]
     for condition in conditions:
-        once = len(evidence.measured(condition, engine)) == 1
-        if once and condition in ("sampled", "batched", "structured") and not evidence.refusal(condition):
+        repeated = any(each.after_control for each in evidence.measured(condition, engine))
+        refused = evidence.refusal(condition) or evidence.refusal("cold")
+        if condition in SHORT_CONDITIONS and not (repeated or refused):
             return Need(condition, engine, text)
     return None
+
+
+def runs_after_control(evidence: Evidence, condition: Condition) -> list[TextRun]:
+    attempts = evidence.measured(condition, evidence.engines[0]) if condition in SHORT_CONDITIONS else []
+    return [run for each in attempts if each.after_control for run in each.runs]
 
 
 def drafts_nothing(evidence: Evidence) -> Result | None:

@@ -56,7 +56,7 @@ async def structured(job: Job) -> Reading:
 
 async def long_context(job: Job) -> Reading:
     # A shorter repeat would say nothing about the length that was in doubt.
-    earlier = [] if job.need.afresh else job.evidence.measured(job.need.probe, job.need.engine)
+    earlier = _earlier(job)
     least = earlier[0].runs[0].prompt_tokens if earlier else SHORTEST_LONG_CONTEXT
     wanted = job.settings.budgets.long_context_tokens
     return _attempt(job, await predictable.run_long(job.prober, _text(job), wanted, least))
@@ -95,7 +95,13 @@ async def _replay(job: Job, *, read: bool) -> Reading:
 
 
 def _attempt(job: Job, runs: list[TextRun], cached: LongLived | None = None) -> Reading:
-    return Reading(Attempt(job.evidence.now, _text(job), runs, cached=cached))
+    earlier, cold = _earlier(job), job.evidence.hint("cold", job.need.engine)
+    after_control = bool(earlier and cold and cold.at > earlier[-1].at)
+    return Reading(Attempt(job.evidence.now, _text(job), runs, cached=cached, after_control=after_control))
+
+
+def _earlier(job: Job) -> list[Attempt]:
+    return [] if job.need.afresh else job.evidence.measured(job.need.probe, job.need.engine)
 
 
 def _text(job: Job) -> Text:
