@@ -198,6 +198,7 @@ HABITS = {
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_each_bad_server_is_unknown_with_its_cause_delays_no_other_and_recovers(tmp_path):
     with serving(Simulator(FAST)) as upstream, bad_server(upstream) as bad:
         servers = [{"url": f"{bad.url}/{habit}", "name": habit} for habit in HABITS]

@@ -237,11 +237,11 @@ def test_a_healthy_server_turns_green_if_it_can_be_probed(name, way, folder):
 
 
 def shares():
-    """Each way in four parts. CI has time for all of `check`, and meets each pair in one way of `serve`."""
+    """Each way in four parts. CI has time for all of `check`, and meets each pair in one of the others."""
     for number, way in enumerate(WAYS):
         for share in range(4):
             marks = [] if (way, share) == ("check", 0) else [pytest.mark.slow]
-            is_rest = "serve" in way and share != number % 4
+            is_rest = way != "check" and share != number % 4
             yield pytest.param(way, share, marks=marks + [pytest.mark.exhaustive] * is_rest)
 
 

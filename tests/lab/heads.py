@@ -25,6 +25,8 @@ TAPS, K = (2, 15, 27), 4
 STEPS, LENGTH, BATCH, ANCHORS, FAR_KEYS = 300, 112, 8, 12, 96
 random = Random(0)
 torch.manual_seed(0)
+# Threads that wait for each other lose much when another job takes a core.
+torch.set_num_threads(1)
 
 
 @torch.no_grad()

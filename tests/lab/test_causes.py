@@ -17,8 +17,8 @@ pytestmark = pytest.mark.lab
         case(
             "dflash-misread", "page-stride", "accept-collapse", {"quantization", "length-limit"}, in_ci=True
         ),
-        case("eagle3-untrained", "checkpoint", "accept-collapse", {"page-stride", "lookup"}, in_ci=True),
-        case("eagle3-short", "length-limit", "accept-conditional", {"untrained-length"}, in_ci=True),
+        case("eagle3-untrained", "checkpoint", "accept-collapse", {"page-stride", "lookup"}),
+        case("eagle3-short", "length-limit", "accept-conditional", {"untrained-length"}),
     ],
 )
 def test_from_the_server_and_its_log(server, cause, check_id, impossible):

@@ -36,6 +36,7 @@ def test_a_drafter_that_fails_only_sometimes(server, fault, condition):
 
 
 @pytest.mark.scenario("dflash")
+@pytest.mark.exhaustive
 def test_drafts_that_escape_the_grammar_are_corruption(server):
     server.set_fault("grammar-mask")
 
@@ -71,10 +72,16 @@ def test_the_released_sampling_bug(server):
 @pytest.mark.parametrize(
     "scenario",
     [
-        *("page-unify", "page-indivisible", "padded-split", "kv-memory"),
+        *("page-unify", "kv-memory"),
         *(
             pytest.param(name, marks=pytest.mark.exhaustive)
-            for name in ("kernel-block", "hybrid-manager", "mamba-block-size")
+            for name in (
+                "page-indivisible",
+                "padded-split",
+                "kernel-block",
+                "hybrid-manager",
+                "mamba-block-size",
+            )
         ),
     ],
 )

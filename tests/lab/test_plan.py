@@ -12,7 +12,16 @@ from tests.support.command import check, specwatch
 pytestmark = pytest.mark.lab
 
 
-@pytest.mark.parametrize("scenario", ["hybrid-lcm", "hybrid", "hybrid-matched", "lcm-fixed"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "hybrid-lcm",
+        *(
+            pytest.param(name, marks=pytest.mark.exhaustive)
+            for name in ("hybrid", "hybrid-matched", "lcm-fixed")
+        ),
+    ],
+)
 def test_it_predicts_the_logged_groups_and_the_measured_hits(lab, scenario):
     launch_line = (*SCENARIOS[scenario].arguments, "--vllm-version", "0.32", "--platform", "cpu")
     planned = json.loads(specwatch("plan", *launch_line, "--json", cwd=lab_folder()).stdout)

@@ -54,7 +54,7 @@ def interval(tokens):
         case("dflash-misread", "regressed", flags=interval(5), in_ci=True),
         case("dflash-misread", "regressed", flags=interval(4)),
         case("dflash-misread", "regressed", flags=interval(2)),
-        case("dflash", "ok", flags=interval(5), in_ci=True),
+        case("dflash", "ok", flags=interval(5)),
         case("dflash", "ok", flags=interval(4)),
     ],
 )
@@ -82,7 +82,7 @@ def test_a_server_that_hangs_before_it_has_a_baseline_does_not_stay_green(server
 
 
 @pytest.mark.fatal
-@pytest.mark.parametrize("how", [case("eagle3", "raise", in_ci=True), case("eagle3", "kill")])
+@pytest.mark.parametrize("how", [case("dflash", "raise", in_ci=True), case("eagle3", "kill")])
 def test_a_death_during_a_check_is_a_crash(server, how):
     answered = server.requests_answered()
     with ThreadPoolExecutor() as pool:

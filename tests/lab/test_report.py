@@ -20,6 +20,7 @@ CONFIG = {
 
 @pytest.mark.fatal
 @pytest.mark.scenario("dflash-misread")
+@pytest.mark.exhaustive
 def test_a_fault_an_outage_and_the_fix_are_told(lab, server, tmp_path):
     (tmp_path / "config.yaml").write_text(json.dumps(CONFIG))
     began = time.time()

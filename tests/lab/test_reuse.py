@@ -79,7 +79,6 @@ CURED = ("--prefix-match-unit=128",)
 @pytest.mark.parametrize(
     "lengths",
     [
-        case("hybrid-dflash-wide", 3, in_ci=True),
         *(case(name, 20) for name in HYBRIDS),
         *(
             case(name, 20, flags=CURED)
@@ -156,6 +155,7 @@ def test_each_low_hit_rate_gets_its_own_explanation(lab, name, flags, send, expe
 
 
 @pytest.mark.scenario("hybrid-dflash-wide")
+@pytest.mark.exhaustive
 def test_a_prompt_that_hits_only_on_its_third_send(server):
     found = check(server.url, *ONLY_CACHE)
 

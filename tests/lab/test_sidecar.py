@@ -28,6 +28,7 @@ def settled(sidecar, *checks):
     return {name: state for name, state in states().items() if state not in ("ok", "skipped")}
 
 
+@pytest.mark.exhaustive
 def test_a_fault_reaches_a_webhook_and_resolves_when_the_server_is_healthy_again(lab):
     port = free_port()
     server = lab.start("lcm-13824", port=port)

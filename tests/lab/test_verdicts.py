@@ -15,7 +15,7 @@ from tests.support.command import check
 pytestmark = pytest.mark.lab
 
 
-def both_ways(*rows, in_ci, idle_in_ci=()):
+def both_ways(*rows, in_ci=(), idle_in_ci=()):
     return [
         *(case(*row, in_ci=row[0] in in_ci) for row in rows),
         *(case(*row, flags=EXACT_FLAGS, in_ci=row[0] in idle_in_ci) for row in rows),
@@ -41,9 +41,8 @@ def checked(server, *options):
         ("draft-misstrided", "regressed"),
         ("ngram", "ok"),
         ("plain", "skipped"),
-        in_ci={"dflash", "eagle3"},
-        # A dead drafter beside users takes minutes on a CPU.
-        idle_in_ci={"dflash-misread", "eagle3-misread"},
+        # Beside users, a whole check takes minutes on a CPU.
+        idle_in_ci={"dflash", "dflash-misread"},
     ),
 )
 def test_a_dead_drafter_is_told_from_a_live_one(server, collapse):
@@ -55,6 +54,15 @@ def test_a_dead_drafter_is_told_from_a_live_one(server, collapse):
     assert found.status == int(broken)
     assert found["output-corruption"]["state"] == "ok"
     assert found.measured["hit_alignment"] == 128
+
+
+@pytest.mark.parametrize(
+    "collapse", [case("eagle3", "ok", in_ci=True), case("eagle3-misread", "regressed", in_ci=True)]
+)
+def test_the_cold_probe_alone_tells_them_apart_beside_users(server, collapse):
+    found = checked(server, "--only", "accept-collapse")
+
+    assert (found["accept-collapse"]["state"], found.status) == (collapse, int(collapse == "regressed"))
 
 
 @pytest.mark.parametrize("dead", [case("two-engines-one-dead", ["1"], in_ci=True), case("two-engines", None)])
@@ -78,7 +86,7 @@ ONLY_CACHE = ("--only", "block-blowup", "--only", "cache-miss")
         ("hybrid-lcm", 1152, 576),
         ("hybrid-lcm-drop", 1152, 1728),
         ("hybrid-eagle3-narrow", 1152, 1728),
-        in_ci={"hybrid-lcm", "hybrid-eagle3-narrow"},
+        in_ci={"hybrid-lcm"},
     ),
 )
 def test_blown_up_hits_are_measured_and_priced(server, alignment, lost):
@@ -102,7 +110,7 @@ def test_blown_up_hits_are_measured_and_priced(server, alignment, lost):
         ("hybrid-eagle", 384, 576),
         ("hybrid-dflash-window", 384, 576),
         ("hybrid-dflash-wide", 768, 1152),
-        in_ci={"hybrid", "hybrid-mtp"},
+        in_ci={"hybrid-mtp"},
     ),
 )
 def test_sound_hits_give_no_finding(server, alignment, lost):

@@ -23,7 +23,9 @@ DAY = 86_400
 
 
 @pytest.mark.parametrize("model", ["simulated/model", "another/one"], ids=["restart", "new model"])
-@pytest.mark.parametrize("requests", [1, 3, 8, 14, 22, 30])
+@pytest.mark.parametrize(
+    "requests", [3, 22, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in (1, 8, 14, 30))]
+)
 @pytest.mark.slow
 async def test_a_restart_in_the_middle_of_a_probe_that_has_passed_is_no_finding(tmp_path, requests, model):
     simulator = Simulator(Profile(traffic=Steady()))
