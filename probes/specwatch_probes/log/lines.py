@@ -19,6 +19,8 @@ _UNREADABLE = {
 _TERMINAL_CODE = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 # With the blank lines that CRLF leaves between them, which would cut a line that spans two records.
 _JSON_LINES = re.compile(rb'^\n?(?:\{".*\n++)++', re.MULTILINE)
+# Most of a busy log is runs of answered requests, and the last of each run says all that they do.
+_ANSWERED_RUN = re.compile(rb"""\n(?:([^"\n]*+"POST [^ \n]++ HTTP/1\.[01]" [1-4]\d\d[\w ]*+)\n++){2,}""")
 
 
 class _Buffer:
@@ -86,6 +88,7 @@ def _plain(block: bytes) -> list[str]:
         block = block.replace(b"\xc2\xa0", b" ")
     if b"\x1b" in block:
         block = _TERMINAL_CODE.sub(b"", block)
+    block = _ANSWERED_RUN.sub(rb"\n\1\n", block)
     return block.decode(errors="replace").split("\n")
 
 
