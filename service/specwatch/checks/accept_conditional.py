@@ -53,9 +53,10 @@ def judge(evidence: Evidence) -> Result | Need:
     found = survey(evidence, control.text, wants_more)
     if isinstance(found, Need):
         return found
+    # A repeat that passes shows that the earlier runs met a dip.
     for condition in found.runs:
         later = runs_after_control(evidence, condition)
-        if _score(later).trials and _score(later).value >= passing:
+        if (score := _score(later)).trials and score.value >= passing:
             found.runs[condition] = later
     scores = {condition: score for condition, runs in found.runs.items() if (score := _score(runs)).trials}
     failed = [condition for condition, score in scores.items() if score.at_most(SURE) < failing]
