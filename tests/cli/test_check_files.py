@@ -95,7 +95,7 @@ def test_a_drafter_that_latched_late_in_a_recording(saved):
     ("option", "content", "cause"),
     [
         ("--metrics", "", "no vLLM engine series"),
-        ("--metrics", gzip.compress(FIRST.encode()), "no vLLM engine series"),
+        ("--metrics", gzip.compress(FIRST.encode(), mtime=0), "no vLLM engine series"),
         ("--metrics", FIRST.encode("utf-16"), "UTF-8"),
         ("--metrics", "x" * (2 << 20), "over 1 MiB"),
         ("--metrics", page(engines=1025), "more than 1024 engines"),
