@@ -257,3 +257,10 @@ def test_no_broken_server_is_green(name, way, share, folder):
 
     green = {each: as_checked(report) for each, (states, report) in outcomes.items() if "ok" in states}
     assert not green, "\n".join(f"{each}:\n{report}" for each, report in green.items())
+
+
+@pytest.mark.slow
+def test_one_replay_that_outlives_a_lull_does_not_clear_an_eviction(folder):
+    states, _ = outcome("a second of 401", FAULTS["eviction"], "serve, later", folder)
+
+    assert "ok" not in states and "regressed" in states

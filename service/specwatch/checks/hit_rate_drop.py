@@ -102,10 +102,15 @@ def _canary_survived(evidence: Evidence, hit_rate: float) -> bool | Result | Nee
         return missing
     engine = evidence.engines[0]
     canaries: list[Canary] = evidence.measured("canary", engine)
-    # If a prompt stayed cached while the rate was already this low, eviction is not why it is low.
-    if any(
-        each.survived and not fell(each.hit_rate or 0.0, hit_rate, evidence.thresholds) for each in canaries
-    ):
+    survivals, losses, needed = 0, 0, 1
+    for each in canaries:
+        if each.survived:
+            # If a prompt stayed cached while the rate was already this low, eviction is not why it is low.
+            survivals, losses = survivals + (not fell(each.hit_rate or 0.0, hit_rate, evidence.thresholds)), 0
+        elif each.survived is False and (losses := losses + 1) >= LOSSES_IN_A_ROW:
+            # One can outlive a lull in the traffic, so it takes as many to clear a finding as to raise it.
+            survivals, needed = 0, LOSSES_IN_A_ROW
+    if survivals >= needed:
         return True
     fresh = [
         each.survived for each in canaries if not each.planted and each.at > evidence.now - LOSS_HOLDS_SECONDS
