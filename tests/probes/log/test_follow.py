@@ -38,7 +38,7 @@ def append(path, data):
     [
         (None, "No such file"),
         (b"", "no line of vLLM's"),
-        (gzip.compress(WINDOW), "gzip"),
+        (gzip.compress(WINDOW, mtime=0), "gzip"),
         (WINDOW.decode().encode("utf-16"), "UTF-16"),
     ],
     ids=["missing", "empty", "gzip", "utf-16"],
